@@ -5,11 +5,13 @@
 #pragma once
 
 #include "dns/server.h"
+#include "proxy/inspect/kit.h"
 #include "proxy/pool.h"
 
 struct proxy {
     struct dns_server dns; /* holds the loop, the resolver and the directory */
     bool mark_dials;       /* with MARK_DIAL */
+    const struct inspection_kit *kit;
     struct pool pool;
     struct map tenants; /* the flows of each sandbox that has any */
     int spare_fd;       /* given up for a moment to refuse a connection when descriptors run out */
