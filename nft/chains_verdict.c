@@ -1,5 +1,6 @@
 /* What becomes of a packet of a sandbox's own flow, in either direction. */
 #include "nft/chains.h"
+#include "policy/desk.h"
 #include "policy/route.h"
 
 /* For each sandbox, per second and in a burst. */
@@ -45,7 +46,7 @@ static void if_listed(const struct chain *c)
 /* Accepts the packet, or returns. */
 static void decide(const struct chain *c)
 {
-    RULE(c, in(SET_NEVER, FLOW_DADDR), GOTO("resolver"));
+    RULE(c, in(SET_NEVER, FLOW_DADDR), GOTO("desk"));
     RULE(c, in(SET_OWNERS, FLOW_DADDR), GOTO("resolver"));
     RULE(c, IS_FIRST, is_not(DADDR_TYPE, RTN_UNICAST), JUMP("special"));
     for (size_t i = 0; i < IP_WRAPPER_COUNT; i++) {
@@ -185,6 +186,18 @@ static void stale(const struct chain *c)
     RULE(c, DROP);
 }
 
+/* Among the addresses that no policy opens are those of weir's own HTTP server. */
+static void desk(const struct chain *c)
+{
+    for (size_t i = 0; !c->config->no_desk && i < DESK_ADDRESS_COUNT; i++) {
+        struct prefix address = prefix_of(&DESK_ADDRESSES[i], ip_bits(&DESK_ADDRESSES[i]));
+
+        RULE(c, only(address.ip.family), IS_TCP, within(DADDR, &address), is(DPORT, DESK_PORT),
+             GOTO("proxy"));
+    }
+    RULE(c, GOTO("resolver"));
+}
+
 /* Where nothing else is open, weir still answers DNS. */
 static void resolver(const struct chain *c)
 {
@@ -276,6 +289,7 @@ const struct chain_plan VERDICT_CHAINS[] = {
     PLAIN(pinned_udp),
     PLAIN(older_tcp),
     PLAIN(stale),
+    PLAIN(desk),
     PLAIN(resolver),
     PLAIN(proxy),
     PLAIN(pass),

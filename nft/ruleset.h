@@ -39,6 +39,7 @@ struct ruleset_config {
     uint16_t port;             /* of the listeners, and the number of the log group */
     uint16_t api_port;         /* a TCP port that not even a service opens, or 0 */
     bool relay;                /* there is no uplink: what would be forwarded goes to the proxy */
+    bool no_desk;              /* see policy/desk.h */
     const char *const *guards; /* interface names, which may end in a star */
     size_t guard_count;
 };
