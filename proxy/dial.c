@@ -1,13 +1,10 @@
-/*
- * The client's connection was accepted at once, so the client cannot fall back to another address:
- * weir does that for it. An attempt that fails, or is slow, starts the next, and the first to
- * connect wins. The name is looked up only when the addresses at hand run out.
- */
+#include "proxy/dial.h"
+
 #include <errno.h>
 
 #include "base/clock.h"
 #include "nft/ruleset.h"
-#include "proxy/flow.h"
+#include "proxy/socket.h"
 
 #define CANDIDATES_MAX 16
 #define FAMILY_MAX 8
@@ -28,12 +25,13 @@ struct lookup {
 };
 
 struct dial {
-    struct flow *flow;
+    struct dial_plan plan;
     struct event timer;
     int64_t deadline;
     struct lookup lookups[2];
-    int given[2]; /* for a flow inward: the sockets to dial with, for IPv4 and IPv6 */
-    bool begun, looked_up;
+    int given[2]; /* for a door inward: the sockets to dial with, for IPv4 and IPv6 */
+    bool looked_up;
+    bool hopeless;   /* the timer will give up */
     bool staggering; /* the timer will start the next attempt */
 
     /* Why it may all come to nothing. */
@@ -56,9 +54,8 @@ static void stop_attempt(struct attempt *attempt)
     attempt->dial->connecting--;
 }
 
-void dial_cancel(struct flow *flow)
+void dial_abandon(struct dial *dial)
 {
-    struct dial *dial = flow->dial;
 
     if (!dial)
         return;
@@ -71,7 +68,6 @@ void dial_cancel(struct flow *flow)
     close_fd(&dial->given[1]);
     view_unref(dial->denied_by);
     free(dial);
-    flow->dial = NULL;
 }
 
 static void add_candidate(struct dial *dial, const struct ip *address, bool verified)
@@ -98,13 +94,14 @@ static bool passes(struct dial *dial, struct view *view, struct verdict verdict,
 
 static void take_result(struct dial *dial, const struct dns_result *result)
 {
-    struct view *view = sandbox_view(dial->flow->sandbox);
+    struct view *view = sandbox_view(dial->plan.sandbox);
     struct ip address;
 
     if (!result && !dial->error)
         dial->error = "its name could not be looked up";
     if (result && view &&
-        passes(dial, view, judge_chain(view, result->answer), &dial->flow->wanted.ip))
+        (!dial->plan.judge ||
+         passes(dial, view, judge_chain(view, result->answer), &dial->plan.wanted.ip)))
         for (size_t i = 0; i < min_size(result->answer->record_count, FAMILY_MAX); i++)
             if (result->routable[i] && dns_answer_address(result->answer, i, &address))
                 add_candidate(dial, &address, true);
@@ -114,17 +111,17 @@ static void take_result(struct dial *dial, const struct dns_result *result)
 static void look_up(struct dial *dial, struct view *view)
 {
     static const uint16_t types[] = {DNS_TYPE_A, DNS_TYPE_AAAA};
-    struct flow *flow = dial->flow;
+    const struct dial_plan *plan = &dial->plan;
 
     dial->looked_up = true;
-    if (!passes(dial, view, policy_resolve(view->stack, &flow->name, clock_now()),
-                &flow->wanted.ip))
+    if (plan->judge &&
+        !passes(dial, view, policy_resolve(view->stack, plan->name, clock_now()), &plan->wanted.ip))
         return;
     for (size_t i = 0; i < ARRAY_LEN(types); i++) {
-        struct question question = {types[i], flow->name};
+        struct question question = {types[i], *plan->name};
         struct dns_result *result;
 
-        if (resolve(flow->proxy->dns.resolver, flow->sandbox, &question, &dial->lookups[i].waiter,
+        if (resolve(plan->proxy->dns.resolver, plan->sandbox, &question, &dial->lookups[i].waiter,
                     &result) != RESOLVE_WAITING)
             take_result(dial, result);
         dns_result_unref(result);
@@ -133,17 +130,17 @@ static void look_up(struct dial *dial, struct view *view)
 
 static int open_socket(struct dial *dial, const struct ip *address)
 {
-    const struct flow *flow = dial->flow;
-    struct endpoint to = {.ip = *address, .port = flow->wanted.port};
+    const struct dial_plan *plan = &dial->plan;
+    struct endpoint to = {.ip = *address, .port = plan->wanted.port};
     union sockaddr_any name;
     socklen_t len = endpoint_to_sockaddr(&to, &name);
     AUTO_CLOSE int fd =
-        flow->inward ? take_fd(&dial->given[address->family == IP_V6])
-                     : socket(name.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        plan->sockets ? take_fd(&dial->given[address->family == IP_V6])
+                      : socket(name.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     uint32_t mark = MARK_DIAL;
 
     if (fd < 0 || !socket_tune(fd) ||
-        (flow->proxy->mark_dials &&
+        (plan->proxy->mark_dials &&
          setsockopt(fd, SOL_SOCKET, SO_MARK, &mark, sizeof(mark)) != 0) ||
         (connect(fd, &name.any, len) != 0 && errno != EINPROGRESS))
         return -1;
@@ -173,9 +170,10 @@ static struct attempt *next_attempt(struct dial *dial)
 static bool try_next(struct dial *dial, struct view *view)
 {
     struct attempt *attempt = next_attempt(dial);
-    struct flow *flow = dial->flow;
+    const struct dial_plan *plan = &dial->plan;
 
-    if (!passes(dial, view, judge_at(flow, view, &attempt->address, attempt->verified),
+    if (plan->judge &&
+        !passes(dial, view, plan->judge(plan->context, view, &attempt->address, attempt->verified),
                 &attempt->address))
         return false;
     if ((attempt->fd = open_socket(dial, &attempt->address)) < 0) {
@@ -183,7 +181,7 @@ static bool try_next(struct dial *dial, struct view *view)
         return false;
     }
     dial->connecting++;
-    event_assign(&attempt->event, loop_base(flow->proxy->dns.loop), attempt->fd, EV_WRITE,
+    event_assign(&attempt->event, loop_base(plan->proxy->dns.loop), attempt->fd, EV_WRITE,
                  on_connect, attempt);
     if (event_add(&attempt->event, NULL) == 0)
         return true;
@@ -191,27 +189,29 @@ static bool try_next(struct dial *dial, struct view *view)
     return false;
 }
 
-static void give_up(struct dial *dial, const struct view *view)
+static void finish(struct dial *dial, const struct dial_result *result)
 {
-    struct flow *flow = dial->flow;
-    struct view *denied_by = dial->denied_by && !dial->error ? view_ref(dial->denied_by) : NULL;
-    struct verdict denial = dial->denial;
-    struct ip address = dial->denied_address;
+    struct dial_plan plan = dial->plan;
+    struct view *denied_by = dial->denied_by;
 
-    if (!denied_by)
-        flow->error = dial->error ? dial->error : "its name has no address";
-    dial_cancel(flow);
-    if (denied_by) {
-        judge_deny(flow, denied_by, denial, &address);
-    } else {
-        struct audit_event event = {.flow = {.name = flow->naming ? &flow->name : NULL,
-                                             .addr = &flow->wanted.ip,
-                                             .port = flow->wanted.port},
-                                    .error = flow->error};
-
-        refuse(flow, view, 502, &event);
-    }
+    dial->denied_by = NULL;
+    dial_abandon(dial);
+    plan.done(plan.context, result);
     view_unref(denied_by);
+}
+
+static void give_up(struct dial *dial)
+{
+    struct dial_result result = {.fd = -1, .address = dial->plan.wanted.ip};
+
+    if (dial->denied_by && !dial->error) {
+        result.denied_by = dial->denied_by;
+        result.denial = dial->denial;
+        result.address = dial->denied_address;
+    } else {
+        result.error = dial->error ? dial->error : "its name has no address";
+    }
+    finish(dial, &result);
 }
 
 static bool is_looking_up(const struct dial *dial)
@@ -221,7 +221,7 @@ static bool is_looking_up(const struct dial *dial)
 
 static void advance(struct dial *dial)
 {
-    struct view *view = sandbox_view(dial->flow->sandbox);
+    struct view *view = sandbox_view(dial->plan.sandbox);
     int64_t left = dial->deadline - clock_now();
     bool started = false;
 
@@ -235,33 +235,17 @@ static void advance(struct dial *dial)
     if (left <= 0)
         dial->error = socket_failure(ETIMEDOUT);
     if (!view || left <= 0 || !(dial->connecting || is_looking_up(dial)) ||
-        !timer_start(&dial->timer, started ? STAGGER_MS : left))
-        give_up(dial, view);
+        !timer_start(&dial->timer, started ? STAGGER_MS : left)) {
+        dial->hopeless = true;
+        event_active(&dial->timer, EV_TIMEOUT, 1);
+    }
     view_unref(view);
-}
-
-static void win(struct attempt *attempt)
-{
-    struct flow *flow = attempt->dial->flow;
-
-    event_del(&attempt->event);
-
-    int fd = take_fd(&attempt->fd);
-
-    flow->dialled = attempt->address;
-    flow->verified = attempt->verified;
-    dial_cancel(flow);
-    if (flow_adopt(flow, SERVER, fd))
-        judge_again(flow); /* an update may have come since the attempt began */
-    else
-        flow->phase = PHASE_RESET;
 }
 
 static void on_connect(int fd, short what, void *context)
 {
     struct attempt *attempt = context;
     struct dial *dial = attempt->dial;
-    struct flow *flow = dial->flow;
     int number = EIO;
     socklen_t len = sizeof(number);
 
@@ -269,89 +253,71 @@ static void on_connect(int fd, short what, void *context)
     getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &len);
     /* A server that accepted, spoke and reset all at once has still been reached. */
     if (number == 0 || number == ECONNRESET || number == EPIPE) {
-        win(attempt);
-        flow->sides[SERVER].failed = number != 0;
+        finish(dial, &(struct dial_result){.fd = take_fd(&attempt->fd),
+                                           .address = attempt->address,
+                                           .verified = attempt->verified,
+                                           .broken = number != 0});
     } else {
         dial->error = socket_failure(number);
         stop_attempt(attempt);
         advance(dial);
     }
-    flow_run(flow);
 }
 
 static void on_timer(int fd, short what, void *context)
 {
     struct dial *dial = context;
-    struct flow *flow = dial->flow;
 
     (void)fd;
     (void)what;
-    advance(dial);
-    flow_run(flow);
+    if (dial->hopeless)
+        give_up(dial);
+    else
+        advance(dial);
 }
 
 static void on_result(struct waiter *waiter, struct dns_result *result)
 {
     struct dial *dial = CONTAINER_OF(waiter, struct lookup, waiter)->dial;
-    struct flow *flow = dial->flow;
 
     take_result(dial, result);
-    if (!dial->staggering)
+    if (!dial->staggering && !dial->hopeless)
         advance(dial);
-    flow_run(flow);
 }
 
-void dial_prepare(struct flow *flow, bool direct)
+struct dial *dial_start(const struct dial_plan *plan)
 {
     struct dial *dial = malloc(sizeof(*dial));
 
-    if (!dial) {
-        flow->phase = PHASE_RESET;
-        return;
-    }
+    if (!dial)
+        return NULL;
     memset(dial, 0, offsetof(struct dial, attempts));
-    flow->dial = dial;
-    dial->flow = flow;
-    dial->given[0] = dial->given[1] = -1;
+    dial->plan = *plan;
     dial->deadline = clock_now() + GIVE_UP_MS;
     dial->lookups[0] = dial->lookups[1] = (struct lookup){.waiter.done = on_result, .dial = dial};
     /* A client that chose an address of its own, which no answer gave it, gets that one or none. */
-    dial->looked_up = direct && !flow->verified;
-    evtimer_assign(&dial->timer, loop_base(flow->proxy->dns.loop), on_timer, dial);
-    if (direct)
-        add_candidate(dial, &flow->wanted.ip, flow->verified);
-}
-
-void dial_prepare_loopback(struct flow *flow, int sockets[2])
-{
-    dial_prepare(flow, true);
-    for (size_t i = 0; flow->dial && i < ARRAY_LEN(LOOPBACKS); i++) {
-        add_candidate(flow->dial, &LOOPBACKS[i], false);
-        flow->dial->given[i] = sockets ? take_fd(&sockets[i]) : -1;
+    dial->looked_up = !plan->name || (plan->direct && !plan->verified);
+    evtimer_assign(&dial->timer, loop_base(plan->proxy->dns.loop), on_timer, dial);
+    if (plan->direct)
+        add_candidate(dial, &plan->wanted.ip, plan->verified);
+    for (size_t i = 0; i < ARRAY_LEN(LOOPBACKS); i++) {
+        if (plan->loopback)
+            add_candidate(dial, &LOOPBACKS[i], false);
+        dial->given[i] = plan->sockets ? take_fd(&plan->sockets[i]) : -1;
     }
+    advance(dial);
+    return dial;
 }
 
-bool dial_is_direct(const struct flow *flow)
+bool dial_is_direct(const struct dial *dial)
 {
-    const struct dial *dial = flow->dial;
-
-    return dial && dial->count == 1 && ip_equal(&dial->attempts[0].address, &flow->wanted.ip) &&
-           !is_looking_up(dial);
+    return dial->count == 1 && ip_equal(&dial->attempts[0].address, &dial->plan.wanted.ip) &&
+           !is_looking_up(dial) && !dial->hopeless;
 }
 
-void dial_rename(struct flow *flow)
+void dial_rename(struct dial *dial, const struct hostname *name, bool verified)
 {
-    if (!flow->dial)
-        return;
-    flow->dial->attempts[0].verified = flow->verified;
-    flow->dial->looked_up = !flow->verified;
-}
-
-bool dial_begin(struct flow *flow)
-{
-    if (!flow->dial || flow->dial->begun || flow->phase != PHASE_ADMITTED)
-        return false;
-    flow->dial->begun = true;
-    advance(flow->dial);
-    return true;
+    dial->plan.name = name;
+    dial->attempts[0].verified = verified;
+    dial->looked_up = !verified;
 }

@@ -11,12 +11,18 @@
 
 struct dial;
 
+/* How a connection that goes through an upstream proxy was made. All zero for a direct one. */
+struct passage {
+    bool by_name; /* the proxy was given the name, so the connection can serve no other */
+};
+
 /* Its pointers last for the call of `done`. */
 struct dial_result {
-    int fd; /* connected and non-blocking, and now the caller's; or -1 */
+    int fd; /* a non-blocking stream, not always TCP, and now the caller's; or -1 */
     struct ip address;
     bool verified; /* `address` is known to be one of the name's */
     bool broken;   /* the server has reset it already, but may have spoken first */
+    struct passage passage;
 
     /* With no descriptor: a constant phrase; or else the view that denied `address`, and why. */
     const char *error;
@@ -32,6 +38,12 @@ struct dial_plan {
     const struct hostname *name; /* or NULL */
     bool direct;                 /* `wanted` itself is tried first */
     bool verified;               /* `wanted` is known to be an address of `name` */
+    bool http; /* it will carry plain HTTP/1 requests, and neither a CONNECT nor a WebSocket */
+
+    /* For a door: both loopback addresses are tried. With `sockets`, for IPv4 and IPv6, which
+     * dial_start() takes, that loopback is theirs. */
+    bool loopback;
+    int *sockets;
 
     /* May the connection lead to this address? It is NULL where only an upstream proxy learns it.
      * With no `judge` the server is the operator's own: no policy or upstream proxy applies. */
@@ -47,3 +59,8 @@ MUST_USE struct dial *dial_start(const struct dial_plan *plan);
 
 /* Ends a dial that has not called `done`. Takes NULL too. */
 void dial_abandon(struct dial *dial);
+
+/* Whether the dial knows of no address but the client's. Such a one can take over the name that
+ * the client turns out to want, or NULL. */
+bool dial_is_direct(const struct dial *dial);
+void dial_rename(struct dial *dial, const struct hostname *name, bool verified);

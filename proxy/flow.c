@@ -34,7 +34,7 @@ void flow_drop_server(struct flow *flow)
 {
     struct side *server = &flow->sides[SERVER];
 
-    dial_cancel(flow);
+    reach_cancel(flow);
     close_side(flow, server, true);
     *server = (struct side){.fd = -1, .total = server->total};
 }
@@ -42,7 +42,7 @@ void flow_drop_server(struct flow *flow)
 static void flow_free(struct flow *flow, bool reset)
 {
     judge_log_end(flow);
-    dial_cancel(flow);
+    reach_cancel(flow);
     close_side(flow, &flow->sides[CLIENT], reset);
     close_side(flow, &flow->sides[SERVER], reset);
     event_del(&flow->timer);
@@ -108,7 +108,7 @@ void flow_run(struct flow *flow)
 
     for (int round = 0; moved && round < ROUNDS_PER_RUN && flow->phase < PHASE_DRAINING; round++) {
         moved = relay(flow, CLIENT);
-        moved |= dial_begin(flow);
+        moved |= reach_begin(flow);
         moved |= relay(flow, SERVER);
         moved |= refusal_advance(flow);
         if (flow->phase < PHASE_DRAINING && is_over(flow))
@@ -239,6 +239,6 @@ void flow_start_judged(struct proxy *proxy, struct sandbox *sandbox, int fd,
     flow->phase = PHASE_ADMITTED;
     if (flow->admitted)
         judge_announce(flow);
-    dial_prepare_loopback(flow, sockets);
+    reach_loopback(flow, sockets);
     flow_run(flow);
 }

@@ -4,7 +4,7 @@
  *     relay.c    moves bytes from one side to the other, once screen.c has let them through
  *     screen.c   tells TLS and HTTP from other streams, and follows them to find their names
  *     judge.c    asks the policy about a name or its absence, and logs
- *     dial.c     finds and connects to an address
+ *     reach.c    gets the flow its server, from dial.c
  *     refusal.c  answers a refused client
  *     door.c     starts flows that need no judging
  *     flow.c     runs those in turn, and ends the flow
@@ -14,7 +14,7 @@
 #pragma once
 
 #include "http/watch.h"
-#include "proxy/proxy.h"
+#include "proxy/dial.h"
 #include "proxy/socket.h"
 #include "sni/watch.h"
 
@@ -67,6 +67,13 @@ enum naming {
     NAME_SPOKEN,
 };
 
+/* A dial waits until the bytes at hand are screened, which may make it needless. */
+enum due {
+    DUE_NONE,
+    DUE_DIRECT, /* the client's own address is tried first */
+    DUE_BY_NAME,
+};
+
 struct flow {
     LIST_ENTRY(flow) link;
     struct proxy *proxy;
@@ -99,13 +106,20 @@ struct flow {
     bool announced, logged_end; /* it has its first event, and its last */
     const char *error;
 
+    enum due due;
     struct dial *dial;
+    struct passage passage;
     char *refusal; /* an HTTP response that waits for its turn */
 };
 
 static inline bool side_is_flushed(const struct side *side)
 {
     return !side->buffer && !side->piped;
+}
+
+static inline bool flow_is_dialling(const struct flow *flow)
+{
+    return flow->dial || flow->due != DUE_NONE;
 }
 
 /* flow.c */
@@ -156,7 +170,8 @@ void judge_announce(struct flow *flow);
  * whether the bytes pass now. */
 MUST_USE bool judge_step(struct flow *flow, const struct step *step);
 
-/* The verdict on the flow as it was admitted, were it connected to `address`. */
+/* The verdict on the flow as it was admitted, were it connected to `address`; with NULL, to
+ * whatever an upstream proxy finds for its name. */
 struct verdict judge_at(const struct flow *flow, const struct view *view, const struct ip *address,
                         bool verified);
 
@@ -169,16 +184,15 @@ void judge_deny(struct flow *flow, const struct view *view, struct verdict verdi
 void judge_refuse_malformed(struct flow *flow, const char *why);
 void judge_log_end(struct flow *flow);
 
-/* dial.c: with `direct`, the client's own address is tried first. */
-void dial_prepare(struct flow *flow, bool direct);
-void dial_prepare_loopback(struct flow *flow, int sockets[2]);
-bool dial_begin(struct flow *flow); /* returns whether there was a prepared one */
-void dial_cancel(struct flow *flow);
+/* reach.c: with `direct`, the client's own address is tried first. */
+void reach_prepare(struct flow *flow, bool direct);
+bool reach_begin(struct flow *flow); /* returns whether there was a prepared dial */
+void reach_loopback(struct flow *flow, int sockets[2]);
+void reach_cancel(struct flow *flow);
 
-/* Whether a dial is under way that knows of no address but the client's. Such a one can take over a
- * new name of the flow. */
-bool dial_is_direct(const struct flow *flow);
-void dial_rename(struct flow *flow);
+/* Whether there is a connection or a dial that can take over a new name of the flow. */
+bool reach_can_rename(const struct flow *flow);
+void reach_rename(struct flow *flow);
 
 /* refusal.c */
 void refuse(struct flow *flow, const struct view *view, unsigned status,

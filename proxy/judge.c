@@ -113,7 +113,7 @@ static void admit(struct flow *flow, const struct ruling *ruling)
     flow->admitted = true;
     event_del(&flow->timer);
     take_name(flow, ruling);
-    dial_prepare(flow, ruling->by_address || flow->verified);
+    reach_prepare(flow, ruling->by_address || flow->verified);
 }
 
 bool judge_admit_early(struct flow *flow)
@@ -135,8 +135,7 @@ static bool server_suits(const struct flow *flow, const struct ruling *ruling)
 {
     const struct hostname *name = ruling->event.flow.name;
 
-    return (flow->sides[SERVER].fd >= 0 || dial_is_direct(flow)) &&
-           ip_equal(&flow->dialled, &flow->wanted.ip) &&
+    return reach_can_rename(flow) && ip_equal(&flow->dialled, &flow->wanted.ip) &&
            (ruling->by_address || (!flow->judged && is_pinned(flow, &flow->dialled, name)));
 }
 
@@ -162,7 +161,7 @@ static bool steer(struct flow *flow, const struct view *view, struct ruling *rul
         return true; /* admitted with no name already, though a newer pin now comes first */
     } else if (server_suits(flow, ruling)) {
         take_name(flow, ruling);
-        dial_rename(flow);
+        reach_rename(flow);
     } else if (!flow->judged && flow->sides[SERVER].total == 0 && !flow->sides[SERVER].buffer) {
         admit(flow, ruling);
     } else {
@@ -222,11 +221,23 @@ static struct query query_of(const struct flow *flow, const struct endpoint *at)
     return query;
 }
 
+static struct verdict judge_name_alone(const struct flow *flow, const struct view *view)
+{
+    struct query query = query_of(flow, &flow->wanted);
+
+    query.addr = NULL;
+    query.local = false;
+    query.pinned |= flow->tunnel;
+    return policy_decide(view->stack, &query);
+}
+
 struct verdict judge_at(const struct flow *flow, const struct view *view, const struct ip *address,
                         bool verified)
 {
     if (flow->by_door)
         return (struct verdict){.outcome = OUTCOME_ALLOW};
+    if (!address)
+        return judge_name_alone(flow, view);
 
     struct endpoint at = {.ip = *address, .port = flow->wanted.port};
     struct query query = query_of(flow, &at);
@@ -254,7 +265,7 @@ static struct audit_event event_of(const struct flow *flow, const struct view *v
     *at = (struct endpoint){.ip = flow->dialled, .port = flow->wanted.port};
     event.flow = query_of(flow, at);
     /* While it is being dialled, dial.c answers for the address. */
-    event.verdict = view ? judge_at(flow, view, &at->ip, flow->verified || flow->dial)
+    event.verdict = view ? judge_at(flow, view, &at->ip, flow->verified || flow_is_dialling(flow))
                          : refusal(CODE_NO_RULE, "the sandbox was detached");
     return event;
 }

@@ -62,7 +62,7 @@ static void queue_response(struct flow *flow, unsigned status, const struct audi
     free(flow->refusal);
     if (!(flow->refusal = http_response(status, event))) {
         flow->phase = PHASE_RESET;
-    } else if (!flow->judged || (flow->sides[SERVER].fd < 0 && !flow->dial)) {
+    } else if (!flow->judged || (flow->sides[SERVER].fd < 0 && !flow_is_dialling(flow))) {
         answer(flow, span_str(flow->refusal));
     } else {
         client->filled = client->screened;
