@@ -75,10 +75,10 @@ static bool add_named_policies(const struct library *library, struct update *upd
 
     for (size_t i = 0; ok && i < library->files.list.count; i++)
         ok = !library->loaded[i] || update_policy(update, &library->files.list.items[i].name,
-                                                  policy_ref(library->loaded[i]), true, err);
+                                                  policy_ref(library->loaded[i]), SOURCE_FILE, err);
     for (size_t i = 0; ok && i < library->list_files.list.count; i++)
         ok = !library->lists[i] || update_list(update, &library->list_files.list.items[i].name,
-                                               list_ref(library->lists[i]), true, err);
+                                               list_ref(library->lists[i]), SOURCE_FILE, err);
     if (!ok)
         update_free(update);
     return ok;

@@ -23,6 +23,10 @@ static const char *const MIGRATIONS[] = {
     "  WITHOUT ROWID;"
     "CREATE TABLE pins (owner INTEGER NOT NULL, address TEXT NOT NULL, name TEXT NOT NULL,"
     "  PRIMARY KEY (owner, address, name)) WITHOUT ROWID;",
+
+    "ALTER TABLE policies RENAME COLUMN from_file TO source;"
+    "ALTER TABLE lists RENAME COLUMN from_file TO source;"
+    "CREATE TABLE fleet (record TEXT NOT NULL, confirmed INTEGER NOT NULL);",
 };
 
 static bool sql_failure(const struct database *db, struct error *err)

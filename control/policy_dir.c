@@ -80,6 +80,18 @@ static void release(struct pending *pending)
     list_unref(pending->list);
 }
 
+/* A fleet may have taken the name since the file was read, and may have let go of it again. */
+static bool check_name(struct policy_dir *dir, const struct policy_file *file, struct error *err)
+{
+    const char *name = file->name.text;
+
+    if ((file->is_list ? registry_may_set_list : registry_may_set_policy)(dir->registry, name,
+                                                                          SOURCE_FILE, err))
+        return true;
+    json_object_del(dir->applied[file->is_list], name);
+    return fail_within(err, "%s", file->path);
+}
+
 static bool load_file(struct scan *scan, const struct policy_file *file, struct error *err)
 {
     struct pending pending = {.name = file->name, .is_list = file->is_list};
@@ -118,7 +130,8 @@ static void load_files(struct scan *scan, const struct policy_files *files)
         bool held = file->is_list ? registry_list(registry, file->name.text) != NULL
                                   : registry_policy(registry, file->name.text) != NULL;
 
-        if ((file->problem || !(scan->only_new && held)) && !load_file(scan, file, &problem))
+        if ((file->problem || !(scan->only_new && held)) &&
+            !(check_name(scan->dir, file, &problem) && load_file(scan, file, &problem)))
             note_problem(scan, &problem);
     }
 }
@@ -137,10 +150,10 @@ static bool scan_folder(struct scan *scan, struct error *err)
     load_files(scan, &scan->lists);
     load_files(scan, &scan->files);
     MAP_FOREACH(struct named_policy, named, registry_policies(scan->dir->registry))
-        if (named->from_file && !note_if_gone(scan, &named->name, false))
+        if (named->source == SOURCE_FILE && !note_if_gone(scan, &named->name, false))
             return fail_memory(err);
     MAP_FOREACH(struct named_list, named, registry_lists(scan->dir->registry))
-        if (named->from_file && !note_if_gone(scan, &named->name, true))
+        if (named->source == SOURCE_FILE && !note_if_gone(scan, &named->name, true))
             return fail_memory(err);
     return true;
 }
@@ -162,10 +175,10 @@ static void record(struct policy_dir *dir, struct pending *pending)
 static bool add_to(struct update *update, const struct pending *each, struct error *err)
 {
     if (each->is_list)
-        return update_list(update, &each->name, each->list ? list_ref(each->list) : NULL, true,
-                           err);
-    return update_policy(update, &each->name, each->policy ? policy_ref(each->policy) : NULL, true,
-                         err);
+        return update_list(update, &each->name, each->list ? list_ref(each->list) : NULL,
+                           SOURCE_FILE, err);
+    return update_policy(update, &each->name, each->policy ? policy_ref(each->policy) : NULL,
+                         SOURCE_FILE, err);
 }
 
 /* Applies those of `count` that are not done, as one update. */

@@ -45,15 +45,15 @@ static bool read_policy(void *context, sqlite3_stmt *row, struct error *err)
     struct policy *policy = document ? policy_from_json(document, name.text, err) : NULL;
 
     return policy && update_policy(&restoring->update, &name, policy,
-                                   restoring->as_files && sqlite3_column_int(row, 2), err);
+                                   column_source(row, 2, restoring->as_files), err);
 }
 
 bool store_restore_policies(struct database *db, struct registry *registry, bool as_files,
                             struct error *err)
 {
     struct restoring restoring = {db, {.registry = registry, .transient = true}, as_files};
-    bool ok = database_query(db, "SELECT name, document, from_file FROM policies", NULL,
-                             read_policy, &restoring, err) &&
+    bool ok = database_query(db, "SELECT name, document, source FROM policies", NULL, read_policy,
+                             &restoring, err) &&
               store_read_lists(db, &restoring.update, as_files, err) &&
               update_apply(&restoring.update, err);
 

@@ -39,10 +39,10 @@ static bool write_policy(struct database *db, const struct named_policy *from,
 
     AUTO_FREE char *document = text_of(policy_to_json_with_origin(to->policy), err);
 
-    return document && database_run(db, "REPLACE INTO policies VALUES (?, ?, ?)",
-                                    SQL_ARGS(SQL_TEXT(to->name.text), SQL_TEXT(document),
-                                             SQL_NUMBER(to->from_file)),
-                                    err);
+    return document &&
+           database_run(
+               db, "REPLACE INTO policies VALUES (?, ?, ?)",
+               SQL_ARGS(SQL_TEXT(to->name.text), SQL_TEXT(document), SQL_NUMBER(to->source)), err);
 }
 
 static bool holds(const struct view *view, const struct grant *grant)
@@ -167,11 +167,23 @@ static bool write_change(const struct writing *writing, const struct change *cha
                          SQL_ARGS(SQL_NUMBER(change->after->attachment->ifindex)), err));
 }
 
+static bool write_mandate(struct database *db, const struct mandate *mandate, struct error *err)
+{
+    return database_run(db, "DELETE FROM fleet", NULL, err) &&
+           (!mandate->record ||
+            database_run(db, "INSERT INTO fleet VALUES (?, ?)",
+                         SQL_ARGS(SQL_TEXT(mandate->record), SQL_NUMBER(clock_wall())), err));
+}
+
 static bool write_update(void *context, struct error *err)
 {
     const struct writing *writing = context;
     const struct update *update = writing->update;
 
+    if (update->mandate &&
+        !write_mandate(writing->db,
+                       writing->undo ? registry_mandate(update->registry) : update->mandate, err))
+        return false;
     for (size_t i = 0; i < update->policies.count; i++) {
         const struct policy_change *change = &update->policies.items[i];
 
@@ -192,7 +204,7 @@ static bool persist(void *db, const struct update *update, bool undo, struct err
     if (!database_transact(db, write_update, &(struct writing){db, update, undo}, err))
         return false;
     /* Named policies and lists must outlast a power cut too, which sandboxes do not. */
-    if (update->policies.count || update->lists.count)
+    if (update->policies.count || update->lists.count || update->mandate)
         (void)!database_run(db, "PRAGMA wal_checkpoint", NULL, &ignored);
     return true;
 }

@@ -20,13 +20,13 @@ static bool write_list(struct database *db, const struct named_list *from,
     if (!to)
         return database_run(db, "DELETE FROM lists WHERE name = ?",
                             SQL_ARGS(SQL_TEXT(from->name.text)), err);
-    if (from && from->list == to->list && from->from_file == to->from_file)
+    if (from && from->list == to->list && from->source == to->source)
         return true;
 
     struct span text = list_text(to->list);
 
     return database_run(db, "REPLACE INTO lists VALUES (?, ?, zeroblob(?))",
-                        SQL_ARGS(SQL_TEXT(to->name.text), SQL_NUMBER(to->from_file),
+                        SQL_ARGS(SQL_TEXT(to->name.text), SQL_NUMBER(to->source),
                                  SQL_NUMBER((int64_t)text.len)),
                         err) &&
            write_text(db, text, err);
@@ -43,6 +43,15 @@ bool store_write_lists(struct database *db, const struct update *update, bool un
             return false;
     }
     return true;
+}
+
+enum source column_source(sqlite3_stmt *row, int column, bool as_files)
+{
+    int stored = sqlite3_column_int(row, column);
+
+    if (stored == SOURCE_FLEET || stored == SOURCE_RETIRED)
+        return (enum source)stored;
+    return stored && as_files ? SOURCE_FILE : SOURCE_API;
 }
 
 struct reading {
@@ -66,12 +75,12 @@ static bool read_list(void *context, sqlite3_stmt *row, struct error *err)
         list_unref(list);
         return fail(err, ERROR_SYSTEM, "the stored list %s is damaged", name.text);
     }
-    return list && update_list(reading->update, &name, list,
-                               reading->as_files && sqlite3_column_int(row, 1), err);
+    return list &&
+           update_list(reading->update, &name, list, column_source(row, 1, reading->as_files), err);
 }
 
 bool store_read_lists(struct database *db, struct update *update, bool as_files, struct error *err)
 {
-    return database_query(db, "SELECT name, from_file, text FROM lists", NULL, read_list,
+    return database_query(db, "SELECT name, source, text FROM lists", NULL, read_list,
                           &(struct reading){update, as_files}, err);
 }

@@ -166,6 +166,11 @@ static void swap(struct update *update)
         swap_policy(registry, &update->policies.items[i]);
     for (size_t i = 0; i < update->lists.count; i++)
         swap_list(registry, &update->lists.items[i]);
+    if (update->mandate) {
+        mandate_free(registry->mandate);
+        registry->mandate = update->mandate;
+        update->mandate = NULL;
+    }
     for (size_t i = 0; i < update->changes.count; i++)
         swap_view(registry, &update->changes.items[i]);
 

@@ -1,5 +1,5 @@
 /* The first step of an update: the new stacks, against the named policies as they will be. */
-#include "base/json.h"
+#include "policy/equal.h"
 #include "policy/preset.h"
 #include "sandbox/internal.h"
 
@@ -40,16 +40,16 @@ static bool entry_for(const struct update *update, const struct id *name, const 
 static bool fill_spec(const struct update *update, const struct view *view,
                       struct stack_entry *entries, struct stack_spec *spec, struct error *err)
 {
-    const struct registry_config *config = &update->registry->config;
+    const struct mandate *host = update_mandate(update);
 
     spec->policy.policy = view->policy;
     if (!view->policy && !entry_for(update, &view->policy_name, "policy", &spec->policy, err))
         return false;
     spec->ceilings = entries;
     for (size_t i = 0; i < spec->ceiling_count; i++) {
-        const struct id *name = i < config->ceiling_count
-                                    ? &config->ceilings[i]
-                                    : &view->attachment->ceilings.items[i - config->ceiling_count];
+        const struct id *name = i < host->ceiling_count
+                                    ? &host->ceilings[i]
+                                    : &view->attachment->ceilings.items[i - host->ceiling_count];
 
         if (!entry_for(update, name, "ceiling", entries++, err))
             return false;
@@ -66,7 +66,7 @@ static bool fill_spec(const struct update *update, const struct view *view,
 struct stack *update_stack(const struct update *update, const struct view *view, struct error *err)
 {
     struct stack_spec spec = {
-        .ceiling_count = update->registry->config.ceiling_count + view->attachment->ceilings.count,
+        .ceiling_count = update_mandate(update)->ceiling_count + view->attachment->ceilings.count,
         .grant_count = view->grants.count,
         .find = find_policy,
         .find_list = update_find_list,
@@ -87,33 +87,31 @@ struct stack *registry_stack(const struct registry *registry, const struct view 
     return update_stack(&(struct update){.registry = (struct registry *)registry}, view, err);
 }
 
-static bool is_host_ceiling(const struct registry_config *config, const struct id *name)
+struct stack *update_named_stack(const struct update *update, const struct id *name,
+                                 struct error *err)
 {
-    for (size_t i = 0; i < config->ceiling_count; i++)
-        if (strcmp(config->ceilings[i].text, name->text) == 0)
-            return true;
-    return false;
+    struct stack_entry entry = {name->text, find_policy((void *)update, name->text), 0};
+    struct stack_spec spec = {
+        .policy = entry,
+        .ceilings = &entry,
+        .ceiling_count = mandate_has_ceiling(update_mandate(update), name->text),
+        .find = find_policy,
+        .find_list = update_find_list,
+        .context = (void *)update,
+        .find_is_final = true,
+    };
+
+    return stack_build(&spec, err);
 }
 
 /* A named policy must hold together even while no sandbox uses it. */
 static bool check_policy(struct update *update, const struct id *name, struct error *err)
 {
-    struct stack_entry entry = {name->text, find_policy(update, name->text), 0};
-    struct stack_spec spec = {
-        .policy = entry,
-        .ceilings = &entry,
-        .ceiling_count = is_host_ceiling(&update->registry->config, name),
-        .find = find_policy,
-        .find_list = update_find_list,
-        .context = update,
-        .find_is_final = true,
-    };
-
-    if (!entry.policy)
-        return !spec.ceiling_count ||
+    if (!find_policy(update, name->text))
+        return !mandate_has_ceiling(update_mandate(update), name->text) ||
                fail(err, ERROR_CONFLICT, "policy %s is a ceiling of this host", name->text);
 
-    struct stack *stack = stack_build(&spec, err);
+    struct stack *stack = update_named_stack(update, name, err);
 
     stack_unref(stack);
     return stack != NULL;
@@ -138,7 +136,7 @@ static bool follows_change(const struct update *update, const struct view *view)
     for (size_t i = 0; i < update->policies.count; i++)
         if (stack_uses(view->stack, name_of(&update->policies.items[i])->text))
             return true;
-    return update_changes_lists_of(update, view->stack);
+    return update_changes_lists_of(update, view->stack) || update_changes_ceilings(update);
 }
 
 static bool add_followers(struct update *update, struct error *err)
@@ -157,17 +155,6 @@ static bool add_followers(struct update *update, struct error *err)
     return true;
 }
 
-static bool same_policy(const struct policy *a, const struct policy *b)
-{
-    if (a == b || !a || !b)
-        return a == b;
-
-    AUTO_JSON json_t *first = policy_to_json(a);
-    AUTO_JSON json_t *second = policy_to_json(b);
-
-    return json_equal(first, second);
-}
-
 static bool same_rules(const struct view *a, const struct view *b)
 {
     const struct attachment *first = a->attachment, *second = b->attachment;
@@ -178,7 +165,7 @@ static bool same_rules(const struct view *a, const struct view *b)
         if (strcmp(first->ceilings.items[i].text, second->ceilings.items[i].text) != 0)
             return false;
     return strcmp(a->policy_name.text, b->policy_name.text) == 0 &&
-           same_policy(a->policy, b->policy);
+           policy_equal(a->policy, b->policy);
 }
 
 static bool changes_policies(const struct update *update)
@@ -187,7 +174,7 @@ static bool changes_policies(const struct update *update)
         const struct policy_change *change = &update->policies.items[i];
 
         if (!change->before || !change->after ||
-            !same_policy(change->before->policy, change->after->policy))
+            !policy_equal(change->before->policy, change->after->policy))
             return true;
     }
     return false;
@@ -200,6 +187,7 @@ static bool is_revised(const struct update *update, const struct change *change,
     if (!change->before)
         return change->after->revision == 0; /* a restored sandbox keeps its own */
     return update_changes_lists_of(update, change->before->stack) ||
+           update_changes_ceilings(update) ||
            (follower ? policies_change : !same_rules(change->before, change->after));
 }
 
@@ -207,7 +195,7 @@ bool update_compile(struct update *update, struct error *err)
 {
     size_t asked = update->changes.count;
 
-    if ((update->policies.count || update->lists.count) &&
+    if ((update->policies.count || update->lists.count || update->mandate) &&
         !(check_policies(update, err) && add_followers(update, err)))
         return false;
 

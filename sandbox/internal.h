@@ -20,6 +20,7 @@ struct registry {
     bool started;
 
     struct map sandboxes, policies, lists, links;
+    struct mandate *mandate;
     struct directory directory;
     struct groups groups;
     struct host host;
@@ -50,6 +51,14 @@ void registry_link_gone(struct registry *registry, uint32_t ifindex);
 /* As registry_stack(), with the named policies as the update would leave them. */
 MUST_USE struct stack *update_stack(const struct update *update, const struct view *view,
                                     struct error *err);
+
+/* The stack of a named policy alone, which must exist after the update. */
+MUST_USE struct stack *update_named_stack(const struct update *update, const struct id *name,
+                                          struct error *err);
+
+/* The host's own ceilings, and then these. NULL without memory. */
+MUST_USE struct mandate *mandate_new(const struct registry_config *config,
+                                     const struct id *ceilings, size_t count);
 
 /* Builds the stacks of all the sandboxes that the update touches, and checks its policies. */
 MUST_USE bool update_compile(struct update *update, struct error *err);

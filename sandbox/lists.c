@@ -23,9 +23,22 @@ const struct named_list *registry_list(const struct registry *registry, const ch
     return map_get(&registry->lists, span_str(name));
 }
 
-bool update_list(struct update *update, const struct id *name, struct list *list, bool from_file,
-                 struct error *err)
+bool registry_may_set_list(const struct registry *registry, const char *name, enum source writer,
+                           struct error *err)
 {
+    const struct named_list *named = registry_list(registry, name);
+
+    return !named || source_check(named->source, writer, "list", name, err);
+}
+
+bool update_list(struct update *update, const struct id *name, struct list *list,
+                 enum source source, struct error *err)
+{
+    if (!registry_may_set_list(update->registry, name->text, source, err)) {
+        list_unref(list);
+        return false;
+    }
+
     struct list_change change = {
         .before = map_get(&update->registry->lists, span_str(name->text)),
         .after = list ? malloc(sizeof(*change.after)) : NULL,
@@ -39,7 +52,7 @@ bool update_list(struct update *update, const struct id *name, struct list *list
         list = list_ref(change.before->list);
     }
     if (change.after)
-        *change.after = (struct named_list){*name, list, from_file};
+        *change.after = (struct named_list){*name, list, source};
     if ((change.after || !list) && array_push(&update->lists, change))
         return true;
     list_unref(list);

@@ -34,6 +34,7 @@ struct registry *registry_new(const struct registry_config *config, struct error
         .policies = MAP_INIT(policy_key),
         .lists = MAP_INIT(named_list_key),
         .links = MAP_INIT(link_key),
+        .mandate = mandate_new(config, NULL, 0),
         .host = {.query = -1, .monitor = -1},
         .reset_fd = {-1, -1},
     };
@@ -41,7 +42,7 @@ struct registry *registry_new(const struct registry_config *config, struct error
     groups_init(&registry->groups);
     registry->firewall =
         firewall_new(config->nft_fd, &registry->config.ruleset, !config->ruleset.relay, err);
-    if (registry->firewall && host_start(registry, err))
+    if (registry->firewall && (registry->mandate || fail_memory(err)) && host_start(registry, err))
         return registry;
     registry_free(registry);
     return NULL;
@@ -150,6 +151,7 @@ void registry_free(struct registry *registry)
     map_clear(&registry->sandboxes, let_go);
     map_clear(&registry->policies, named_policy_free);
     map_clear(&registry->lists, named_list_free);
+    mandate_free(registry->mandate);
     MAP_FOREACH(struct closed_link, link, &registry->links)
         footprint_free(registry->firewall, &link->footprint);
     map_clear(&registry->links, free);

@@ -7,20 +7,22 @@
  */
 #pragma once
 
+#include "sandbox/mandate.h"
 #include "sandbox/sandbox.h"
+#include "sandbox/source.h"
 
 struct registry;
 
 struct named_policy {
     struct id name;
     struct policy *policy;
-    bool from_file; /* it belongs to the policy directory */
+    enum source source;
 };
 
 struct named_list {
     struct id name;
     struct list *list;
-    bool from_file;
+    enum source source;
 };
 
 struct list_change {
@@ -45,6 +47,7 @@ struct update {
     ARRAY(struct change) changes;
     ARRAY(struct policy_change) policies;
     ARRAY(struct list_change) lists;
+    struct mandate *mandate; /* NULL if it stays as it is */
 };
 
 /* What the layers above do for the registry. Any may be NULL. */
@@ -72,7 +75,7 @@ struct registry_config {
     /* Borrowed NETLINK_NETFILTER sockets where the sandboxes' links are; one has the log group. */
     int nft_fd, log_fd;
 
-    /* The named policies that stand above every sandbox. */
+    /* The host's own ceilings. For all that stand above every sandbox, ask registry_mandate(). */
     const struct id *ceilings;
     size_t ceiling_count;
 };
@@ -100,6 +103,12 @@ const struct map *registry_lists(const struct registry *registry);     /* of str
 struct sandbox *registry_sandbox(const struct registry *registry, const char *id);
 const struct named_policy *registry_policy(const struct registry *registry, const char *name);
 const struct named_list *registry_list(const struct registry *registry, const char *name);
+
+/* ERROR_CONFLICT if the name belongs to someone from whom `writer` may not take it. */
+MUST_USE bool registry_may_set_policy(const struct registry *registry, const char *name,
+                                      enum source writer, struct error *err);
+MUST_USE bool registry_may_set_list(const struct registry *registry, const char *name,
+                                    enum source writer, struct error *err);
 
 /* What the name stands for: a named policy, or else a preset. Borrowed; NULL if there
  * is neither. */
@@ -140,11 +149,11 @@ MUST_USE bool update_detach(struct update *update, struct sandbox *sandbox, stru
 
 /* Sets a named policy, or deletes it if `policy` is NULL. The sandboxes that use it follow. */
 MUST_USE bool update_policy(struct update *update, const struct id *name, struct policy *policy,
-                            bool from_file, struct error *err);
+                            enum source source, struct error *err);
 
 /* The same for a list. */
 MUST_USE bool update_list(struct update *update, const struct id *name, struct list *list,
-                          bool from_file, struct error *err);
+                          enum source source, struct error *err);
 
 /* False if the list has the same entries as before. */
 bool list_change_matters(const struct list_change *change);

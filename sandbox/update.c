@@ -19,6 +19,7 @@ void update_free(struct update *update)
         named_policy_free(update->policies.items[i].after);
     for (size_t i = 0; i < update->lists.count; i++)
         named_list_free(update->lists.items[i].after);
+    mandate_free(update->mandate);
     free(update->lists.items);
     free(update->changes.items);
     free(update->policies.items);
@@ -160,9 +161,22 @@ bool update_attach(struct update *update, const struct id *id, struct view *view
     return ok;
 }
 
-bool update_policy(struct update *update, const struct id *name, struct policy *policy,
-                   bool from_file, struct error *err)
+bool registry_may_set_policy(const struct registry *registry, const char *name, enum source writer,
+                             struct error *err)
 {
+    const struct named_policy *named = registry_policy(registry, name);
+
+    return !named || source_check(named->source, writer, "policy", name, err);
+}
+
+bool update_policy(struct update *update, const struct id *name, struct policy *policy,
+                   enum source source, struct error *err)
+{
+    if (!registry_may_set_policy(update->registry, name->text, source, err)) {
+        policy_unref(policy);
+        return false;
+    }
+
     struct policy_change change = {
         .before = map_get(&update->registry->policies, span_str(name->text)),
         .after = policy ? malloc(sizeof(*change.after)) : NULL,
@@ -171,7 +185,7 @@ bool update_policy(struct update *update, const struct id *name, struct policy *
     if (!policy && !change.before)
         return fail(err, ERROR_NOT_FOUND, "there is no policy named %s", name->text);
     if (change.after)
-        *change.after = (struct named_policy){*name, policy, from_file};
+        *change.after = (struct named_policy){*name, policy, source};
     if ((change.after || !policy) && array_push(&update->policies, change))
         return true;
     policy_unref(policy);

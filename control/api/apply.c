@@ -2,6 +2,7 @@
 #include "control/api/reply.h"
 #include "control/api/routes.h"
 #include "control/document.h"
+#include "policy/equal.h"
 #include "policy/origin.h"
 
 #define APPLY_MAX 2000
@@ -22,26 +23,9 @@ static bool note(struct rollout *rollout, const char *kind, const struct id *nam
            fail_memory(err);
 }
 
-static bool check_ours(const char *kind, const struct id *name, bool from_file, struct error *err)
-{
-    return !from_file ||
-           fail(err, ERROR_CONFLICT,
-                "%s %s belongs to the daemon's policy directory: change its file there", kind,
-                name->text);
-}
-
 static const char *action_of(bool exists, bool same)
 {
     return same ? "unchanged" : exists ? "changed" : "created";
-}
-
-static bool are_equal(json_t *(*form)(const struct policy *), const struct policy *a,
-                      const struct policy *b)
-{
-    AUTO_JSON json_t *first = form(a);
-    AUTO_JSON json_t *second = form(b);
-
-    return json_equal(first, second);
 }
 
 static bool set_policy(struct rollout *rollout, const struct id *name, const json_t *document,
@@ -52,19 +36,20 @@ static bool set_policy(struct rollout *rollout, const struct id *name, const jso
     if (!json_is_object(document))
         return fail(err, ERROR_INVALID, "policy %s must be a policy document", name->text);
 
-    struct policy *policy = check_ours("policy", name, named && named->from_file, err)
-                                ? policy_from_json(document, name->text, err)
-                                : NULL;
+    struct policy *policy =
+        registry_may_set_policy(rollout->request->registry, name->text, SOURCE_API, err)
+            ? policy_from_json(document, name->text, err)
+            : NULL;
 
     if (!policy)
         return false;
 
-    bool same = named && are_equal(policy_to_json, named->policy, policy);
+    bool same = named && named->source == SOURCE_API && policy_equal(named->policy, policy);
 
     /* One whose rules only moved to other lines is set all the same, for `weir explain`. */
-    if (same && are_equal(policy_to_json_with_origin, named->policy, policy))
+    if (same && policy_identical(named->policy, policy))
         policy_unref(policy);
-    else if (!update_policy(&rollout->update, name, policy, false, err))
+    else if (!update_policy(&rollout->update, name, policy, SOURCE_API, err))
         return false;
     return note(rollout, "policy", name, action_of(named, same), err);
 }
@@ -78,18 +63,18 @@ static bool set_list(struct rollout *rollout, const struct id *name, const json_
         return fail(err, ERROR_INVALID, "list %s must be a string of lines", name->text);
 
     struct list *list =
-        check_ours("list", name, named && named->from_file, err)
+        registry_may_set_list(rollout->request->registry, name->text, SOURCE_API, err)
             ? list_load(name->text, span_of(json_string_value(text), json_string_length(text)), err)
             : NULL;
 
     if (!list)
         return false;
 
-    bool same = named && list_equal(named->list, list);
+    bool same = named && named->source == SOURCE_API && list_equal(named->list, list);
 
     if (same)
         list_unref(list);
-    else if (!update_list(&rollout->update, name, list, false, err))
+    else if (!update_list(&rollout->update, name, list, SOURCE_API, err))
         return false;
     return note(rollout, "list", name, action_of(named, same), err);
 }
@@ -118,15 +103,15 @@ static bool prune(struct rollout *rollout, const json_t *body, struct error *err
     const struct registry *registry = rollout->request->registry;
 
     MAP_FOREACH(struct named_policy, named, registry_policies(registry))
-        if (!named->from_file &&
+        if (named->source == SOURCE_API &&
             !json_object_get(json_object_get(body, "policies"), named->name.text) &&
-            !(update_policy(&rollout->update, &named->name, NULL, false, err) &&
+            !(update_policy(&rollout->update, &named->name, NULL, SOURCE_API, err) &&
               note(rollout, "policy", &named->name, "deleted", err)))
             return false;
     MAP_FOREACH(struct named_list, named, registry_lists(registry))
-        if (!named->from_file &&
+        if (named->source == SOURCE_API &&
             !json_object_get(json_object_get(body, "lists"), named->name.text) &&
-            !(update_list(&rollout->update, &named->name, NULL, false, err) &&
+            !(update_list(&rollout->update, &named->name, NULL, SOURCE_API, err) &&
               note(rollout, "list", &named->name, "deleted", err)))
             return false;
     return true;

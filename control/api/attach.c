@@ -47,7 +47,7 @@ static bool check_service(struct request *request, const struct stack *stack,
     for (enum proto proto = PROTO_TCP; proto <= PROTO_UDP; proto++) {
         struct query query = {.addr = &service->ip, .proto = proto, .port = service->port};
         struct verdict verdict =
-            stack_ask_ceilings(stack, registry_config(request->registry)->ceiling_count, &query);
+            stack_ask_ceilings(stack, registry_mandate(request->registry)->ceiling_count, &query);
 
         if (!verdict_passes(&verdict))
             return fail_status(request, 403, err,
@@ -65,7 +65,7 @@ static bool check_group(struct request *request, const struct attachment *attach
 {
     const struct registry_config *host = registry_config(request->registry);
 
-    return !attachment->group.text[0] || host->ceiling_count == 0 ||
+    return !attachment->group.text[0] || registry_mandate(request->registry)->ceiling_count == 0 ||
            ruleset_guards(&host->ruleset, attachment->interface) ||
            fail_status(request, 403, err,
                        "group: under the host's ceilings, only an admin may put an interface that "

@@ -126,7 +126,7 @@ static bool is_among(void *pins, struct span key, const struct hostname *name)
 static bool check_pins(const struct cargo *cargo, struct request *request, struct sandbox *present,
                        struct error *err)
 {
-    const struct registry_config *host = registry_config(request->registry);
+    const struct mandate *host = registry_mandate(request->registry);
 
     if (cargo->pins.names == 0)
         return true;

@@ -2,10 +2,10 @@
 #include "control/api/reply.h"
 #include "control/api/routes.h"
 
-static json_t *summary(const char *name, const struct list *list, bool from_file)
+static json_t *summary(const char *name, const struct list *list, enum source source)
 {
-    return json_pack("{s:s, s:s, s:I, s:I}", "name", name, "source", from_file ? "file" : "api",
-                     "names", (json_int_t)list_name_count(list), "addresses",
+    return json_pack("{s:s, s:s, s:I, s:I}", "name", name, "source", source_name(source), "names",
+                     (json_int_t)list_name_count(list), "addresses",
                      (json_int_t)list_range_count(list));
 }
 
@@ -13,7 +13,7 @@ static json_t *summary(const char *name, const struct list *list, bool from_file
 static json_t *receipt(const char *name, const struct list *list)
 {
     const struct list_report *report = list_report(list);
-    AUTO_JSON json_t *object = summary(name, list, false);
+    AUTO_JSON json_t *object = summary(name, list, SOURCE_API);
     AUTO_JSON json_t *lines = json_array();
 
     for (size_t i = 0; i < min_size(report->bad_count, LIST_BAD_SHOWN); i++)
@@ -32,7 +32,7 @@ bool list_lists(struct request *request, struct error *err)
     AUTO_JSON json_t *all = json_array();
 
     MAP_FOREACH(struct named_list, named, registry_lists(request->registry))
-        if (json_array_append_new(all, summary(named->name.text, named->list, named->from_file)))
+        if (json_array_append_new(all, summary(named->name.text, named->list, named->source)))
             return fail_memory(err);
     return reply_list(request, "lists", json_incref(all), "name", err);
 }
@@ -61,25 +61,22 @@ bool get_list(struct request *request, struct error *err)
     return true;
 }
 
-static bool check_ours(const struct named_list *named, struct error *err)
-{
-    return !named || !named->from_file ||
-           fail(err, ERROR_CONFLICT, "list %s belongs to the policy directory: change its file",
-                named->name.text);
-}
-
 /* Takes the list, which is NULL to delete it. */
 static bool store(struct request *request, struct list *list, struct error *err)
 {
     struct update update = {.registry = request->registry};
 
-    return update_list(&update, &request->name, list, false, err) && update_apply(&update, err);
+    return update_list(&update, &request->name, list, SOURCE_API, err) &&
+           update_apply(&update, err);
 }
 
 bool put_list(struct request *request, struct error *err)
 {
     const struct named_list *named = registry_list(request->registry, request->name.text);
-    struct list *list = check_ours(named, err) ? list_load("list", request->body, err) : NULL;
+    struct list *list =
+        registry_may_set_list(request->registry, request->name.text, SOURCE_API, err)
+            ? list_load("list", request->body, err)
+            : NULL;
 
     if (!list)
         return false;
@@ -87,7 +84,7 @@ bool put_list(struct request *request, struct error *err)
     unsigned status = named ? 200 : 201;
     AUTO_JSON json_t *answer = receipt(request->name.text, list);
 
-    if (!answer || (named && list_equal(named->list, list)))
+    if (!answer || (named && named->source == SOURCE_API && list_equal(named->list, list)))
         list_unref(list);
     else if (store(request, list, err))
         request_log(request, NULL, "put_list", json_incref(answer));
@@ -98,8 +95,7 @@ bool put_list(struct request *request, struct error *err)
 
 bool delete_list(struct request *request, struct error *err)
 {
-    if (!check_ours(registry_list(request->registry, request->name.text), err) ||
-        !store(request, NULL, err))
+    if (!store(request, NULL, err))
         return false;
     request_log(request, NULL, "delete_list", json_pack("{s:s}", "name", request->name.text));
     reply_send(request, 204);

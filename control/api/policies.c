@@ -1,6 +1,7 @@
 /* /v1/policies */
 #include "control/api/reply.h"
 #include "control/api/routes.h"
+#include "policy/equal.h"
 
 bool list_policies(struct request *request, struct error *err)
 {
@@ -8,7 +9,7 @@ bool list_policies(struct request *request, struct error *err)
 
     MAP_FOREACH(struct named_policy, named, registry_policies(request->registry))
         if (json_array_append_new(list, json_pack("{s:s, s:s}", "name", named->name.text, "source",
-                                                  named->from_file ? "file" : "api")) != 0)
+                                                  source_name(named->source))) != 0)
             return fail_memory(err);
     return reply_list(request, "policies", json_incref(list), "name", err);
 }
@@ -22,36 +23,31 @@ bool get_policy(struct request *request, struct error *err)
     return reply_json(request, 200, policy_to_json(named->policy), err);
 }
 
-static bool check_ours(const struct named_policy *named, struct error *err)
-{
-    return !named || !named->from_file ||
-           fail(err, ERROR_CONFLICT, "policy %s belongs to the policy directory: change its file",
-                named->name.text);
-}
-
 /* Takes the policy, which is NULL to delete it. */
 static bool store(struct request *request, struct policy *policy, struct error *err)
 {
     struct update update = {.registry = request->registry};
 
-    return update_policy(&update, &request->name, policy, false, err) && update_apply(&update, err);
+    return update_policy(&update, &request->name, policy, SOURCE_API, err) &&
+           update_apply(&update, err);
 }
 
 bool put_policy(struct request *request, struct error *err)
 {
     const struct named_policy *named = registry_policy(request->registry, request->name.text);
     struct policy *policy =
-        check_ours(named, err) ? request_policy(request, query_text(request, "format"), err) : NULL;
+        registry_may_set_policy(request->registry, request->name.text, SOURCE_API, err)
+            ? request_policy(request, query_text(request, "format"), err)
+            : NULL;
 
     if (!policy)
         return false;
 
     unsigned status = named ? 200 : 201;
-    AUTO_JSON json_t *before = named ? policy_to_json(named->policy) : NULL;
     AUTO_JSON json_t *after = policy_to_json(policy);
 
     /* Storing it again would raise the revision of every sandbox that uses it. */
-    if (json_equal(before, after))
+    if (named && named->source == SOURCE_API && policy_equal(named->policy, policy))
         policy_unref(policy);
     else if (store(request, policy, err))
         request_log(request, NULL, "put_policy",
@@ -63,8 +59,7 @@ bool put_policy(struct request *request, struct error *err)
 
 bool delete_policy(struct request *request, struct error *err)
 {
-    if (!check_ours(registry_policy(request->registry, request->name.text), err) ||
-        !store(request, NULL, err))
+    if (!store(request, NULL, err))
         return false;
     request_log(request, NULL, "delete_policy", json_pack("{s:s}", "name", request->name.text));
     reply_send(request, 204);

@@ -39,7 +39,7 @@ static bool add_named(void *policies, const char *name, const struct policy *pol
 bool reply_sandbox(struct request *request, unsigned status, const struct sandbox *sandbox,
                    struct error *err)
 {
-    const struct registry_config *host = registry_config(request->registry);
+    const struct mandate *host = registry_mandate(request->registry);
     AUTO_JSON json_t *document = describe(sandbox);
     AUTO_JSON json_t *ceilings = json_array();
     AUTO_JSON json_t *named = json_object();
