@@ -30,8 +30,8 @@ def some_of(known: Iterable[str]) -> Callable[[str], list[str]]:
 
 def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, known in ("--contenders", CONTENDERS), ("--jobs", JOBS):
-        parser.add_argument(flag, type=some_of(known), default=list(known), metavar="A,B",
+    for flag, known in ("--contenders", list(CONTENDERS)), ("--jobs", list(JOBS)):
+        parser.add_argument(flag, type=some_of(known), default=known, metavar="A,B",
                             help=f"some of: {', '.join(known)}")
     parser.add_argument("--seconds", type=float, default=1, help="of each load (1)")
     parser.add_argument("--rounds", type=int, default=5,

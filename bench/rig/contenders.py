@@ -71,8 +71,7 @@ global
     nbthread {WORKERS}
     maxconn 5000
     maxpipes 2000
-    tune.pipesize 262144
-    tune.bufsize 65536
+    tune.pipesize 1048576
 defaults
     mode tcp
     option splice-response

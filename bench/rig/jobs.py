@@ -47,7 +47,8 @@ def run(contender: Contender, command: list[object]) -> Run:
 
 
 def rate(done: Run, count: float, seconds: float, failures: float) -> Figures:
-    return {"rate": count / seconds, "failures": failures or int(not count)} | done.cost(count / 1e6)
+    return {"rate": count / seconds,
+            "failures": failures or int(not count)} | done.cost(count / 1e6)
 
 
 def bulk(done: Run, size: float, seconds: float, failures: float) -> Figures:
@@ -123,7 +124,7 @@ class Job(NamedTuple):
 
 
 def per(unit: str) -> dict[str, str]:
-    return {"rate": f"{unit}s/s", "cpu": f"Machine's CPU, µs each",
+    return {"rate": f"{unit}s/s", "cpu": "Machine's CPU, µs each",
             "own_cpu": "In its own processes"}
 
 

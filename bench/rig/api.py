@@ -1,0 +1,60 @@
+"""A light client for weir's API, and policies to send it."""
+
+import json
+import random
+import re
+import socket
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+
+class Client:
+    """HTTP with nothing but a socket, since http.client would add its own time."""
+
+    def __init__(self, path: Path) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.connect(str(path))
+        self.times: dict[str, list[float]] = defaultdict(list)
+
+    def call(self, what: str, method: str, path: str, document: object = None) -> None:
+        body = "" if document is None else json.dumps(document)
+        request = (f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n"
+                   f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}")
+        began = time.perf_counter()
+        self.socket.sendall(request.encode())
+        answer = self.read_answer()
+        self.times[what].append((time.perf_counter() - began) * 1e3)
+        if not answer.startswith(b"HTTP/1.1 20"):
+            sys.exit(f"{method} {path} failed:\n{answer.decode()}")
+
+    def read_answer(self) -> bytes:
+        answer = b""
+        while data := self.socket.recv(65536):
+            answer += data
+            head, end, body = answer.partition(b"\r\n\r\n")
+            length = re.search(rb"(?i)\ncontent-length: *(\d+)", head)
+            if end and len(body) >= (int(length[1]) if length else 0):
+                break
+        return answer
+
+
+def address_rules(dice: random.Random) -> list[str]:
+    """They only go into the kernel's sets: no packet is sent."""
+    return [f"203.0.113.{dice.randrange(256)}:{dice.randrange(1024, 65536)}",
+            f"198.51.100.{16 * dice.randrange(16)}/28",
+            f"[2001:db8:{dice.randrange(0x1000, 0x10000):x}::/48]:443"]
+
+
+def policy(dice: random.Random) -> dict[str, list[str]]:
+    team = f"team{dice.getrandbits(32)}"
+    names = ["example.com", "*.example.org", f"{team}.example.net", f"git.{team}.example.net:22",
+             *(f"api{index}.{team}.example.com" for index in range(6))]
+    return {"allow": names + address_rules(dice),
+            "deny": [f"{team}.example.org", f"198.51.100.{dice.randrange(256)}"]}
+
+
+def attachment(number: int, dice: random.Random) -> dict[str, object]:
+    return {"interface": f"sbs{number}", "policy": policy(dice), "labels": {"number": str(number)},
+            "addresses": [f"10.76.{number >> 8}.{number & 255}", f"fd00:76::{number:x}"]}
