@@ -77,6 +77,7 @@ void firewall_free(struct firewall *firewall)
 {
     if (!firewall)
         return;
+    elements_end_sorting(&firewall->writer);
     batch_discard(&firewall->batch);
     shared_store_free(&firewall->shared);
     free(firewall);
@@ -254,6 +255,7 @@ void firewall_stage_table(struct firewall *firewall)
         bridge_build(&firewall->batch, firewall->config);
     }
     shared_forget(&firewall->shared);
+    elements_begin_sorting(&firewall->writer);
 }
 
 static int by_key(const void *a, const void *b)
@@ -299,6 +301,8 @@ void firewall_stage(struct firewall *firewall, struct footprint *from, struct fo
 
 bool firewall_commit(struct firewall *firewall, struct error *err)
 {
+    elements_end_sorting(&firewall->writer);
+
     bool ok = batch_commit(&firewall->batch, firewall->fd, err);
 
     shared_settle(&firewall->shared, ok);

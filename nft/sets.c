@@ -13,6 +13,7 @@
 
 #define METER_TIMEOUT_MS 60000
 #define BUSY_TIMEOUT_MS 180000 /* longer than connection tracking keeps a silent UDP flow */
+#define PILE_SIZE 32
 #define ELEMENT_LIST_MAX 60000 /* an attribute's length has 16 bits */
 
 /* The nft program's numbers for types. The kernel only stores them, for `nft list` to use. */
@@ -259,12 +260,52 @@ static void write_element(struct element_writer *writer, uint16_t type,
                     type == NFT_MSG_NEWSETELEM, timeout);
 }
 
-void element_add(struct element_writer *writer, const struct element *element)
+static void write_addition(struct element_writer *writer, const struct element *element)
 {
     int64_t left = element->deadline ? element->deadline - clock_now() : 0;
 
     if (!element->deadline || left > 0)
         write_element(writer, NFT_MSG_NEWSETELEM, element, left);
+}
+
+struct element_pile {
+    size_t count;
+    struct element items[PILE_SIZE];
+};
+
+static void write_pile(struct element_writer *writer, struct element_pile *pile)
+{
+    for (size_t i = 0; i < pile->count; i++)
+        write_addition(writer, &pile->items[i]);
+    pile->count = 0;
+}
+
+/* Without the memory, they are written as they come. */
+void elements_begin_sorting(struct element_writer *writer)
+{
+    writer->piles = calloc(SET_COUNT, sizeof(*writer->piles));
+}
+
+void elements_end_sorting(struct element_writer *writer)
+{
+    for (enum set_id set = 0; writer->piles && set < SET_COUNT; set++)
+        write_pile(writer, &writer->piles[set]);
+    free(writer->piles);
+    writer->piles = NULL;
+}
+
+void element_add(struct element_writer *writer, const struct element *element)
+{
+    if (!writer->piles) {
+        write_addition(writer, element);
+        return;
+    }
+
+    struct element_pile *pile = &writer->piles[element->set];
+
+    pile->items[pile->count++] = *element;
+    if (pile->count == PILE_SIZE)
+        write_pile(writer, pile);
 }
 
 void element_delete(struct element_writer *writer, const struct element *element)

@@ -110,10 +110,18 @@ struct element_writer {
     size_t message, list; /* of the message that may take more: its number, and its list's offset */
     enum set_id set;
     uint16_t type;
+    struct element_pile *piles; /* by set, while it is sorting */
 };
 
 void element_add(struct element_writer *writer, const struct element *element);
 void element_delete(struct element_writer *writer, const struct element *element);
+
+/*
+ * Between these calls, elements may only be added, and are written a set at a time. For each
+ * message the kernel looks its set up by name, among all of them, which costs more than an element.
+ */
+void elements_begin_sorting(struct element_writer *writer);
+void elements_end_sorting(struct element_writer *writer); /* does nothing if none was begun */
 
 /* Asks the kernel whether the element is there. An error counts as yes. */
 bool element_exists(int fd, const struct element *element);
