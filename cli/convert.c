@@ -7,7 +7,7 @@ static int convert(const char *path, struct policy_source *source, bool json)
 {
     struct error err;
     struct policy *policy = load_policy(path, source, &err);
-    AUTO_JSON json_t *document = policy ? policy_to_json(policy) : NULL;
+    AUTO_JSON json_t *document = policy ? policy_to_json_whole(policy) : NULL;
     bool loaded = policy != NULL;
 
     policy_unref(policy);

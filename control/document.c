@@ -278,12 +278,22 @@ struct grant *grant_from_json(json_t *document, struct error *err)
     return NULL;
 }
 
-json_t *grant_to_json(const struct grant *grant)
+static json_t *grant_in_form(const struct grant *grant, json_t *(*form)(const struct policy *))
 {
-    AUTO_JSON json_t *policy = policy_to_json(grant->policy);
+    AUTO_JSON json_t *policy = form(grant->policy);
     AUTO_JSON json_t *document =
         json_pack("{s:[], s:[], s:s*}", "allow", "include", "reason", grant->reason);
 
     return policy && json_object_update_new(document, rules_of(policy)) == 0 ? json_incref(document)
                                                                              : NULL;
+}
+
+json_t *grant_to_json(const struct grant *grant)
+{
+    return grant_in_form(grant, policy_to_json);
+}
+
+json_t *grant_to_json_whole(const struct grant *grant)
+{
+    return grant_in_form(grant, policy_to_json_whole);
 }

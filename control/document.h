@@ -25,6 +25,7 @@ MUST_USE struct grant *grant_from_json(json_t *document, struct error *err);
 
 /* {"allow", "include", "reason"}. NULL without memory. */
 json_t *grant_to_json(const struct grant *grant);
+json_t *grant_to_json_whole(const struct grant *grant); /* with credentials, for the store */
 
 /* Fails on a key that is not in `known`, which ends with NULL, and if `object` is none. */
 MUST_USE bool check_fields(json_t *object, const char *what, const char *const *known,

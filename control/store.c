@@ -56,7 +56,7 @@ static bool holds(const struct view *view, const struct grant *grant)
 static bool write_grant(struct database *db, uint32_t owner, const struct grant *grant,
                         struct error *err)
 {
-    AUTO_FREE char *document = text_of(grant_to_json(grant), err);
+    AUTO_FREE char *document = text_of(grant_to_json_whole(grant), err);
 
     return document &&
            database_run(db, "REPLACE INTO grants VALUES (?, ?, ?, ?, ?)",

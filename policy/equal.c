@@ -17,7 +17,7 @@ static bool same_form(json_t *(*form)(const struct policy *), const struct polic
 
 bool policy_equal(const struct policy *a, const struct policy *b)
 {
-    return same_form(policy_to_json, a, b);
+    return same_form(policy_to_json_whole, a, b);
 }
 
 bool policy_identical(const struct policy *a, const struct policy *b)

@@ -44,7 +44,8 @@ bool policy_suggest(const struct query *query, const struct verdict *verdict,
     struct rule_spec spec = {.kind = by_name ? RULE_EXACT : RULE_ADDRESS, .prefix = flow.prefix};
 
     out->rule[0] = '\0';
-    if (verdict->outcome == OUTCOME_ALLOW || (!by_name && !query->addr))
+    /* With no rule to blame but a request rule, no plain allow would help. */
+    if (verdict->outcome == OUTCOME_ALLOW || verdict->rule || (!by_name && !query->addr))
         return false;
     if (verdict->code == CODE_GUARDED ? flow.guard != GUARD_PRIVATE : verdict->code != CODE_NO_RULE)
         return false;

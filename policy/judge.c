@@ -1,4 +1,5 @@
-#include "policy/judge.h"
+#include "policy/inspection.h"
+#include "policy/request_match.h"
 
 struct flow flow_of(const struct query *query)
 {
@@ -33,7 +34,11 @@ bool rule_admits(const struct rule *rule, void *context)
     if (flow->pinned && rule->kind != RULE_ADDRESS && !rule->ports.named_proto &&
         (flow->port == HTTP_PORT || flow->port == HTTPS_PORT))
         return false;
-    return rule_covers(rule, context);
+    if (!rule_covers(rule, context))
+        return false;
+    if (!flow->request || !rule->request || !request_has_conditions(rule->request))
+        return !flow->restricted;
+    return request_fit(rule->request, flow->request) == FIT_YES;
 }
 
 bool rule_opens_private(const struct rule *rule, void *context)
@@ -75,10 +80,62 @@ bool layer_has_names(const struct layer *layer, enum side side, const struct flo
            layer_lists_names(layer);
 }
 
-static bool hides_denied_name(const struct layer *layer, const struct flow *flow)
+static bool is_quic(const struct flow *flow)
 {
-    return flow->proto == PROTO_UDP && flow->port == HTTPS_PORT &&
-           layer_has_names(layer, SIDE_DENY, flow);
+    return flow->proto == PROTO_UDP && flow->port == HTTPS_PORT;
+}
+
+static bool refuses_for(const struct layer *layer, struct match rule, const char *reason,
+                        struct verdict *out)
+{
+    *out = verdict_refuse(layer, rule);
+    out->code = layer->role == LAYER_CEILING ? CODE_CEILING : CODE_DENY_RULE;
+    out->reason = reason ? reason : out->reason;
+    return true;
+}
+
+static bool refuses_request(const struct layer *layer, const struct flow *flow, struct verdict *out)
+{
+    if (flow->request->fault && layer_inspection(layer, flow).rule) {
+        refuses_for(layer, (struct match){0}, flow->request->fault, out);
+        out->code = CODE_MALFORMED;
+        return true;
+    }
+
+    struct match deny = layer_request_denial(layer, flow);
+
+    return deny.rule && refuses_for(layer, deny, NULL, out);
+}
+
+/* Whether the layer refuses the flow whatever allows it. */
+static bool refuses(const struct layer *layer, struct flow *flow, rule_test *test,
+                    struct verdict *out)
+{
+    struct match match = layer_find(layer, SIDE_DENY, flow, test, flow);
+
+    if (match.rule)
+        return refuses_for(layer, match, NULL, out);
+    if (is_quic(flow) && layer_has_names(layer, SIDE_DENY, flow))
+        return refuses_for(layer, match, "QUIC would hide the name from the rules that deny names",
+                           out);
+    if (is_quic(flow) && layer_could_inspect(layer, HTTPS_PORT))
+        return refuses_for(layer, match, "QUIC would go round the request rules", out);
+    if (flow->pinned || flow->unseen)
+        match = layer_inspection(layer, flow);
+    if (match.rule)
+        return refuses_for(layer, match, "only TLS and HTTP that say its name can be inspected",
+                           out);
+    return flow->request && refuses_request(layer, flow, out);
+}
+
+bool grant_objects(const struct layer *grant, struct flow *flow, rule_test *veto)
+{
+    return refuses(grant, flow, veto, &(struct verdict){0});
+}
+
+static struct match restriction_of(const struct layer *layer, const struct flow *flow)
+{
+    return flow->request ? layer_restriction(layer, flow) : (struct match){0};
 }
 
 static struct match grant_find(const struct stack *stack, struct flow *flow, rule_test *test,
@@ -86,14 +143,15 @@ static struct match grant_find(const struct stack *stack, struct flow *flow, rul
 {
     for (size_t i = 1; i < stack->first_ceiling; i++) {
         const struct layer *grant = &stack->layers[i];
+        struct flow within = *flow;
 
         if (!layer_counts(grant, flow->now))
             continue;
+        within.restricted |= test == rule_admits && restriction_of(grant, flow).rule;
 
-        struct match match = layer_find(grant, SIDE_ALLOW, flow, test, flow);
+        struct match match = layer_find(grant, SIDE_ALLOW, &within, test, &within);
 
-        if (match.rule && !layer_find(grant, SIDE_DENY, flow, veto, flow).rule &&
-            !hides_denied_name(grant, flow))
+        if (match.rule && !grant_objects(grant, flow, veto))
             return match;
     }
     return (struct match){0};
@@ -147,12 +205,15 @@ struct verdict verdict_guarded(enum guard guard)
 /* Denials that no added allow would lift come first, so that no useless rule is suggested. */
 static int severity(const struct verdict *verdict)
 {
-    static const int of_code[CODE_MALFORMED + 1] = {
-        [CODE_NO_RULE] = 1, [CODE_GUARDED] = 2, [CODE_CEILING] = 3, [CODE_DENY_RULE] = 4};
+    static const int of_code[CODE_MALFORMED + 1] = {[CODE_NO_RULE] = 1,
+                                                    [CODE_GUARDED] = 2,
+                                                    [CODE_CEILING] = 3,
+                                                    [CODE_DENY_RULE] = 4,
+                                                    [CODE_MALFORMED] = 5};
 
     if (verdict->outcome == OUTCOME_ALLOW)
         return 0;
-    return of_code[verdict->code] + (verdict->outcome == OUTCOME_DENY ? 4 : 0);
+    return of_code[verdict->code] + (verdict->outcome == OUTCOME_DENY ? 5 : 0);
 }
 
 void verdict_worsen(struct verdict *verdict, struct verdict other)
@@ -169,28 +230,60 @@ void verdict_require(struct verdict *verdict, struct match match, struct verdict
         *verdict = verdict_allow(match);
 }
 
+/* It names one of the rules that do allow requests there. */
+static struct verdict refuse_undescribed(const struct layer *layer, const struct flow *flow,
+                                         struct match restriction)
+{
+    struct verdict verdict = verdict_refuse(layer, restriction);
+
+    if (layer->role == LAYER_CEILING) {
+        verdict.reason = "a ceiling allows only some requests to this host";
+    } else {
+        verdict.code = flow->request->fault ? CODE_MALFORMED : CODE_NO_RULE;
+        verdict.reason = flow->request->fault ? flow->request->fault
+                                              : "only some requests to this host are allowed";
+    }
+    return verdict;
+}
+
+/* A request that only a grant could have allowed is refused in the name of that grant's rule. */
+static struct match grants_restriction(const struct stack *stack, const struct flow *flow)
+{
+    struct match match = {0};
+
+    for (size_t i = 1; !match.rule && i < stack->first_ceiling; i++)
+        if (layer_counts(&stack->layers[i], flow->now))
+            match = restriction_of(&stack->layers[i], flow);
+    return match;
+}
+
 static struct verdict judge_layer(const struct stack *stack, const struct layer *layer,
                                   struct flow *flow)
 {
-    struct match match = layer_find(layer, SIDE_DENY, flow, rule_covers, flow);
+    struct verdict verdict;
 
-    if (match.rule)
-        return verdict_refuse(layer, match);
-    if (hides_denied_name(layer, flow)) {
-        struct verdict verdict = verdict_refuse(layer, match);
-
-        verdict.code = layer->role == LAYER_CEILING ? CODE_CEILING : CODE_DENY_RULE;
-        verdict.reason = "QUIC would hide the name from the rules that deny names";
+    if (refuses(layer, flow, rule_covers, &verdict))
         return verdict;
-    }
-    match = layer_find(layer, SIDE_ALLOW, flow, rule_admits, flow);
+
+    struct match restriction = restriction_of(layer, flow);
+    struct flow within = *flow;
+
+    within.restricted = restriction.rule != NULL;
+
+    struct match match = layer_find(layer, SIDE_ALLOW, &within, rule_admits, &within);
+
     if (match.rule)
         return verdict_allow(match);
-    if (layer_is(layer, SETTING_DEFAULT_ALLOW))
+    if (layer_is(layer, SETTING_DEFAULT_ALLOW) && !restriction.rule)
         return verdict_allow((struct match){.policy = layer->name});
     if (layer->role == LAYER_OWN)
-        match = grant_find(stack, flow, rule_admits, rule_covers);
-    return match.rule ? verdict_allow(match) : verdict_refuse(layer, match);
+        match = grant_find(stack, &within, rule_admits, rule_covers);
+    if (match.rule)
+        return verdict_allow(match);
+    if (layer->role == LAYER_OWN && !restriction.rule)
+        restriction = grants_restriction(stack, flow);
+    return restriction.rule ? refuse_undescribed(layer, flow, restriction)
+                            : verdict_refuse(layer, match);
 }
 
 static bool rule_is_for_dns(const struct rule *rule, void *context)

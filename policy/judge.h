@@ -13,6 +13,7 @@
 struct flow {
     const struct hostname *name; /* or NULL */
     bool pinned;
+    bool unseen;          /* a connection that the kernel forwards, which may have said the name */
     struct prefix prefix; /* unwrapped; of no family if there is no address */
     bool unlisted;        /* the lists' addresses do not count */
     enum guard guard;
@@ -20,6 +21,8 @@ struct flow {
     uint16_t port;
     int64_t now;
     struct assumption assume;
+    const struct request_view *request; /* or NULL, for the connection */
+    bool restricted;                    /* only allows with conditions count */
 };
 
 struct flow flow_of(const struct query *query);
@@ -55,6 +58,10 @@ bool layer_lists_names(const struct layer *layer);
 /* Such an allow of the sandbox's policy; or else of a grant with no deny that passes `veto`. */
 struct match own_find(const struct stack *stack, struct flow *flow, rule_test *test,
                       rule_test *veto);
+
+/* Whether a deny of the grant's own that passes `veto`, or one of its request rules, keeps it from
+ * giving anything to the flow. */
+bool grant_objects(const struct layer *grant, struct flow *flow, rule_test *veto);
 
 /* Whether the rules for any name at all cover the flow's protocol and port. */
 bool layer_has_names(const struct layer *layer, enum side side, const struct flow *flow);

@@ -11,16 +11,17 @@ enum {
     KEY_INCLUDE,
     KEY_ALLOW,
     KEY_DENY,
+    KEY_INTERCEPT,
     KEY_TESTS,
     KEY_COUNT
 };
 
 static const struct key_names KEYS = {
     .known = (const char *const[]){"default", "mode", "dns", "on_deny", "version", "include",
-                                   "allow", "deny", "tests", NULL},
+                                   "allow", "deny", "intercept", "tests", NULL},
     .unsupported = (const char *const[]){"grantable", "limits", NULL},
-    .hint = "a policy has the keys version, default, mode, dns, on_deny, include, allow, deny "
-            "and tests",
+    .hint = "a policy has the keys version, default, mode, dns, on_deny, include, allow, deny, "
+            "intercept and tests",
 };
 
 static bool load_version(struct loader *loader, const struct node *node)
@@ -101,6 +102,8 @@ static void load_root(struct loader *loader, const struct node *root)
             load_version(loader, values[key]);
         else if (key == KEY_TESTS)
             load_tests(loader, values[key]);
+        else if (key == KEY_INTERCEPT)
+            loader_each_entry(loader, values[key], "intercept", SIDE_ALLOW, load_intercept);
         else
             loader_each_entry(loader, values[key], KEYS.known[key],
                               key == KEY_DENY ? SIDE_DENY : SIDE_ALLOW,
@@ -181,6 +184,8 @@ static bool load(struct policy *policy, const struct policy_source *source, stru
         return false;
     ruleset_seal(&policy->rules[SIDE_ALLOW]);
     ruleset_seal(&policy->rules[SIDE_DENY]);
+    ruleset_seal(&policy->requests);
+    port_set_seal(&policy->request_ports);
     return true;
 }
 

@@ -1,10 +1,9 @@
 #include "base/text.h"
 #include "policy/guard.h"
 #include "policy/host.h"
-#include "policy/loader.h"
+#include "policy/load_request.h"
 
 #define REASON_MAX_BYTES 1024
-#define LIST_NAME_MAX 128
 
 enum {
     KEY_HOST,
@@ -13,28 +12,38 @@ enum {
     KEY_REASON,
     KEY_LIST,
     KEY_SUBDOMAINS,
-    KEY_COUNT
+    KEY_REQUEST, /* the first of enum request_key */
+    KEY_COUNT = KEY_REQUEST + REQUEST_KEY_COUNT
 };
 
 static const struct key_names KEYS = {
-    .known =
-        (const char *const[]){"host", "ports", "private", "reason", "list", "subdomains", NULL},
-    .unsupported =
-        (const char *const[]){"methods", "paths", "inject", "inspect", "forward", "respond", NULL},
-    .hint = "a rule has the keys host, ports, private and reason; or list, subdomains and reason",
+    .known = (const char *const[]){"host", "ports", "private", "reason", "list", "subdomains",
+                                   REQUEST_KEY_WORDS, NULL},
+    .hint = "a rule has the keys host, ports, private and reason, and for requests methods, paths, "
+            "query, headers, inspect, inject, forward, respond and priority; or list, subdomains "
+            "and reason",
 };
 
 /* A rule on its way into the policy. */
 struct draft {
-    enum side side;
+    enum request_role role;
     struct rule_spec spec;
     struct rule_origin origin;
 };
 
+static enum side side_of(const struct draft *draft)
+{
+    return draft->role == ROLE_DENY ? SIDE_DENY : SIDE_ALLOW;
+}
+
 static bool add(struct loader *loader, const struct draft *draft, const struct node *node)
 {
-    return ruleset_add(&loader->policy->rules[draft->side], &draft->spec, &draft->origin,
-                       loader->err) ||
+    struct policy *policy = loader->policy;
+
+    return (draft->spec.request
+                ? policy_add_request(policy, &draft->spec, &draft->origin, loader->err)
+                : ruleset_add(&policy->rules[side_of(draft)], &draft->spec, &draft->origin,
+                              loader->err)) ||
            loader_report(loader, node);
 }
 
@@ -44,31 +53,21 @@ static bool read_host(struct loader *loader, struct draft *draft, const struct n
         return loader_fail(loader, node,
                            "a rule cannot be a list or hold one; an IPv6 rule needs quotes in "
                            "YAML, as in \"[2001:db8::1]:443\"");
-    return rule_parse(node_text(node), draft->side, &draft->spec, loader->err) ||
+    return rule_parse(node_text(node), side_of(draft), &draft->spec, loader->err) ||
            loader_report(loader, node);
-}
-
-static bool read_flag(struct loader *loader, const struct node *node, const char *key, bool *out)
-{
-    struct span word = node_text(node);
-
-    *out =
-        span_is_nocase(word, "true") || span_is_nocase(word, "yes") || span_is_nocase(word, "on");
-    return *out || span_is_nocase(word, "false") || span_is_nocase(word, "no") ||
-           span_is_nocase(word, "off") ||
-           loader_fail(loader, node, "\"%s\" must be true or false", key);
 }
 
 static bool read_private(struct loader *loader, struct draft *draft, const struct node *node)
 {
     bool marked;
 
-    if (!read_flag(loader, node, "private", &marked))
+    if (!loader_read_flag(loader, node, "private", &marked))
         return false;
     if (!marked)
         return true;
-    if (draft->side == SIDE_DENY)
-        return loader_fail(loader, node, "\"private\" means nothing in a deny: remove it");
+    if (draft->role != ROLE_ALLOW)
+        return loader_fail(loader, node, "\"private\" means nothing in %s: remove it",
+                           draft->role == ROLE_DENY ? "a deny" : "a rule that allows nothing");
     if (draft->spec.kind == RULE_ADDRESS && guard_of(&draft->spec.prefix) != GUARD_PRIVATE)
         return loader_fail(loader, node,
                            "\"private\" is for names: to open private addresses, allow a range "
@@ -116,38 +115,27 @@ static bool add_with_ports(struct loader *loader, struct draft *draft, const str
     return ok;
 }
 
-static bool is_list_name(struct span name)
-{
-    for (size_t i = 0; i < name.len; i++) {
-        uint8_t c = ascii_lower(name.data[i]);
-
-        if ((c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-')
-            return false;
-    }
-    return name.len > 0 && name.len <= LIST_NAME_MAX;
-}
-
 static bool load_list_rule(struct loader *loader, struct draft *draft,
                            const struct node *const *values)
 {
     const struct node *list = values[KEY_LIST];
     bool subdomains = false;
 
-    if (draft->side == SIDE_ALLOW)
+    if (draft->role != ROLE_DENY)
         return loader_fail(loader, list, "a list can only be denied: move this rule to \"deny\"");
-    for (int key = KEY_HOST; key <= KEY_PRIVATE; key++)
-        if (values[key])
+    for (int key = KEY_HOST; key < KEY_COUNT; key++)
+        if (values[key] && (key <= KEY_PRIVATE || key >= KEY_REQUEST))
             return loader_fail(loader, values[key],
                                "a list denies its entries on every port: remove \"%s\"",
                                KEYS.known[key]);
     if (!loader_is_scalar(loader, list, "list"))
         return false;
-    if (!is_list_name(node_text(list)))
+    if (!is_plain_name(node_text(list)))
         return loader_fail(loader, list,
                            "\"%s\" is not the name of a list: give a name, not a path or a URL",
                            quoted(node_text(list)).text);
     if ((values[KEY_SUBDOMAINS] &&
-         !read_flag(loader, values[KEY_SUBDOMAINS], "subdomains", &subdomains)) ||
+         !loader_read_flag(loader, values[KEY_SUBDOMAINS], "subdomains", &subdomains)) ||
         (values[KEY_REASON] && !read_reason(loader, draft, values[KEY_REASON])))
         return false;
 
@@ -158,20 +146,12 @@ static bool load_list_rule(struct loader *loader, struct draft *draft,
             loader_report(loader, list));
 }
 
-static bool has_key(const struct node *map, const char *key)
-{
-    for (size_t i = 0; i < map->children.count; i += 2)
-        if (span_is_nocase(node_text(map->children.items[i]), key))
-            return true;
-    return false;
-}
-
 /* Commenting out the last of an allowed address's ports must not open them all. */
 static bool add_without_ports(struct loader *loader, const struct draft *draft,
                               const struct node *map, const struct node *host)
 {
-    if (draft->side == SIDE_ALLOW && draft->spec.kind == RULE_ADDRESS &&
-        !draft->spec.ports.written && has_key(map, "ports"))
+    if (draft->role == ROLE_ALLOW && draft->spec.kind == RULE_ADDRESS &&
+        !draft->spec.ports.written && node_has_key(map, "ports"))
         return loader_fail(loader, map,
                            "\"ports\" is empty: list some, or remove the key to open every port");
     return add(loader, draft, host);
@@ -206,20 +186,36 @@ static bool load_long_form(struct loader *loader, struct draft *draft, const str
         read_private(loader, draft, values[KEY_PRIVATE]);
     if (values[KEY_REASON] && !loader->stopped)
         read_reason(loader, draft, values[KEY_REASON]);
-    if (loader->stopped)
+    if (loader->stopped ||
+        !load_request(loader, draft->role, map, values + KEY_REQUEST, &draft->spec.request))
         return false;
     return values[KEY_PORTS] ? add_with_ports(loader, draft, values[KEY_PORTS])
                              : add_without_ports(loader, draft, map, values[KEY_HOST]);
 }
 
-bool load_rule(struct loader *loader, enum side side, const struct node *node)
+static bool load_entry(struct loader *loader, enum request_role role, const struct node *node)
 {
     struct draft draft = {
-        .side = side,
+        .role = role,
         .origin = {.file = loader->file, .line = node->at.line, .column = node->at.column},
     };
 
     if (node->kind == NODE_MAP)
         return load_long_form(loader, &draft, node);
+    if (role == ROLE_INTERCEPT)
+        return loader_fail(loader, node,
+                           "a rule under \"intercept\" has a host and what to do, as in {host: "
+                           "example.com, inspect: true}");
     return read_host(loader, &draft, node) && add(loader, &draft, node);
+}
+
+bool load_rule(struct loader *loader, enum side side, const struct node *node)
+{
+    return load_entry(loader, side == SIDE_DENY ? ROLE_DENY : ROLE_ALLOW, node);
+}
+
+bool load_intercept(struct loader *loader, enum side side, const struct node *node)
+{
+    (void)side;
+    return load_entry(loader, ROLE_INTERCEPT, node);
 }

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "policy/spelling.h"
 
+#define PLAIN_NAME_MAX 128
+
 bool loader_report(struct loader *loader, const struct node *node)
 {
     const struct policy_source *source = loader->source;
@@ -89,6 +91,28 @@ bool loader_is_scalar(struct loader *loader, const struct node *node, const char
 {
     return node->kind == NODE_SCALAR ||
            loader_fail(loader, node, "\"%s\" takes a single value here, not a list or a map", key);
+}
+
+bool loader_read_flag(struct loader *loader, const struct node *node, const char *key, bool *out)
+{
+    struct span word = node_text(node);
+
+    *out =
+        span_is_nocase(word, "true") || span_is_nocase(word, "yes") || span_is_nocase(word, "on");
+    return *out || span_is_nocase(word, "false") || span_is_nocase(word, "no") ||
+           span_is_nocase(word, "off") ||
+           loader_fail(loader, node, "\"%s\" must be true or false", key);
+}
+
+bool is_plain_name(struct span name)
+{
+    for (size_t i = 0; i < name.len; i++) {
+        uint8_t c = ascii_lower(name.data[i]);
+
+        if ((c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-')
+            return false;
+    }
+    return name.len > 0 && name.len <= PLAIN_NAME_MAX;
 }
 
 const char *loader_keep(struct loader *loader, const struct node *node)

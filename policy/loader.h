@@ -22,7 +22,7 @@ bool loader_report(struct loader *loader, const struct node *node);
 #define loader_fail(loader, node, ...)                                                             \
     (error_set((loader)->err, ERROR_INVALID, __VA_ARGS__), loader_report(loader, node))
 
-#define LOADER_MAX_KEYS 16
+#define LOADER_MAX_KEYS 24
 
 /* The keys that one kind of map may have. Each list ends in NULL; `unsupported` may be NULL. */
 struct key_names {
@@ -37,6 +37,11 @@ bool loader_read_keys(struct loader *loader, const struct node *map, const struc
 
 /* Whether the value of `key` is a scalar. If not, that is reported. */
 bool loader_is_scalar(struct loader *loader, const struct node *node, const char *key);
+
+bool loader_read_flag(struct loader *loader, const struct node *node, const char *key, bool *out);
+
+/* Whether it could name a list, a secret or a handler. */
+bool is_plain_name(struct span name);
 
 /* A copy of a scalar's text that lives as long as the policy. If NULL, that is reported. */
 const char *loader_keep(struct loader *loader, const struct node *node);
@@ -53,3 +58,6 @@ void load_tests(struct loader *loader, const struct node *map);
 
 /* Loads one entry of `allow` or `deny`, in the short or the long form. */
 bool load_rule(struct loader *loader, enum side side, const struct node *node);
+
+/* Loads one entry of `intercept`. The side is not read. */
+bool load_intercept(struct loader *loader, enum side side, const struct node *node);

@@ -42,9 +42,16 @@ struct policy {
     bool states_default;
     ARRAY(struct list_rule) lists;
     struct ruleset rules[SIDE_COUNT];
-    origin_list includes;          /* each one's text is the name */
-    origin_list tests[SIDE_COUNT]; /* each one's text is the target */
-    ARRAY(char *) strings;         /* what the origins point to */
+    /* All request rules. Those that allow are among the allows too; the others close and open
+     * nothing, so they are only here. */
+    struct ruleset requests;
+    struct port_set request_ports; /* that they cover, but for denies with no ports */
+    bool requests_reach_far;       /* to other ports: see policy/inspection.h */
+    size_t request_patterns, request_bytes;
+    ARRAY(struct pattern *) patterns; /* of their conditions */
+    origin_list includes;             /* each one's text is the name */
+    origin_list tests[SIDE_COUNT];    /* each one's text is the target */
+    ARRAY(char *) strings;            /* what the origins and the request rules point to */
 };
 
 /* The empty policy, or NULL. */
@@ -55,6 +62,13 @@ size_t policy_count_values(const struct policy *policy);
 
 /* A copy that lives as long as the policy, or NULL. */
 const char *policy_keep(struct policy *policy, struct span text);
+
+/* Adds a rule whose spec has a request. Borrows as ruleset_add() does. */
+MUST_USE bool policy_add_request(struct policy *policy, const struct rule_spec *spec,
+                                 const struct rule_origin *origin, struct error *err);
+
+/* One entry of the normal form. NULL without memory. */
+json_t *rule_to_json(const struct rule *rule, bool whole);
 
 /* Borrows the name, and the origin's file and reason. A repeated rule is dropped. */
 MUST_USE bool policy_add_list(struct policy *policy, const char *name, bool subdomains,

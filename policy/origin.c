@@ -6,22 +6,30 @@
 #include "base/text.h"
 #include "policy/model.h"
 
-static size_t rule_count(const struct policy *policy, enum side side)
+/* The request rules count as a third side. */
+#define REQUESTS SIDE_COUNT
+static const char *const PARTS[] = {"allow", "deny", "requests"};
+
+static const struct ruleset *rules_of(const struct policy *policy, int side)
 {
-    return policy->rules[side].rules.count + (side == SIDE_DENY ? policy->lists.count : 0);
+    return side == REQUESTS ? &policy->requests : &policy->rules[side];
+}
+
+static size_t rule_count(const struct policy *policy, int side)
+{
+    return rules_of(policy, side)->rules.count + (side == SIDE_DENY ? policy->lists.count : 0);
 }
 
 /* In the order of the normal form, where lists follow the other denies. */
-static struct rule_origin *origin_at(const struct policy *policy, enum side side, size_t index)
+static struct rule_origin *origin_at(const struct policy *policy, int side, size_t index)
 {
-    const struct ruleset *set = &policy->rules[side];
+    const struct ruleset *set = rules_of(policy, side);
 
     return index < set->rules.count ? &set->rules.items[index]->origin
                                     : &policy->lists.items[index - set->rules.count].rule->origin;
 }
 
-static bool add_lines(json_t *origin, const struct policy *policy, enum side side,
-                      const char **file)
+static bool add_lines(json_t *origin, const struct policy *policy, int side, const char **file)
 {
     AUTO_JSON json_t *lines = json_array();
 
@@ -32,18 +40,19 @@ static bool add_lines(json_t *origin, const struct policy *policy, enum side sid
         if (json_array_append_new(lines, json_integer(rule->file ? rule->line : 0)) != 0)
             return false;
     }
-    return json_object_set(origin, SIDE_WORDS[side], lines) == 0;
+    return json_object_set(origin, PARTS[side], lines) == 0;
 }
 
 json_t *policy_to_json_with_origin(const struct policy *policy)
 {
-    AUTO_JSON json_t *document = policy_to_json(policy);
+    AUTO_JSON json_t *document = policy_to_json_whole(policy);
     AUTO_JSON json_t *origin = json_object();
     const char *file = NULL;
     char safe[PATH_MAX];
 
     if (!add_lines(origin, policy, SIDE_ALLOW, &file) ||
-        !add_lines(origin, policy, SIDE_DENY, &file))
+        !add_lines(origin, policy, SIDE_DENY, &file) ||
+        (policy->requests.rules.count && !add_lines(origin, policy, REQUESTS, &file)))
         return NULL;
     if (!file)
         return json_incref(document);
@@ -55,11 +64,11 @@ json_t *policy_to_json_with_origin(const struct policy *policy)
 }
 
 /* Line 0 is a rule from the command line. The lines of lists may be left out. */
-static bool take_lines(struct policy *policy, enum side side, const json_t *lines, const char *file)
+static bool take_lines(struct policy *policy, int side, const json_t *lines, const char *file)
 {
     size_t count = json_array_size(lines);
 
-    if (count != rule_count(policy, side) && count != policy->rules[side].rules.count)
+    if (count != rule_count(policy, side) && count != rules_of(policy, side)->rules.count)
         return false;
     for (size_t i = 0; i < count; i++) {
         struct rule_origin *rule = origin_at(policy, side, i);
@@ -82,8 +91,8 @@ static bool take_origin(struct policy *policy, const json_t *origin, struct erro
 
     if (ok && !file)
         return fail_memory(err);
-    for (enum side side = SIDE_ALLOW; ok && side < SIDE_COUNT; side++)
-        ok = take_lines(policy, side, json_object_get(origin, SIDE_WORDS[side]), file);
+    for (int side = SIDE_ALLOW; ok && side <= REQUESTS; side++)
+        ok = take_lines(policy, side, json_object_get(origin, PARTS[side]), file);
     return ok ||
            fail(err, ERROR_INVALID,
                 "origin needs a file, and in allow and deny a line for each rule in normal form");

@@ -10,9 +10,10 @@ struct pattern {
     pcre2_match_context *limits;
 };
 
-static bool compile(struct pattern *pattern, struct span text, struct error *err)
+static bool compile(struct pattern *pattern, struct span text, bool caseless, struct error *err)
 {
-    uint32_t options = PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_CASELESS | PCRE2_NEVER_UTF;
+    uint32_t options = PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOTALL | PCRE2_NEVER_UTF |
+                       (caseless ? PCRE2_CASELESS : 0);
     PCRE2_UCHAR cause[160];
     PCRE2_SIZE offset;
     int code;
@@ -31,14 +32,19 @@ static bool compile(struct pattern *pattern, struct span text, struct error *err
     return true;
 }
 
-struct pattern *pattern_compile(struct span text, struct error *err)
+struct pattern *pattern_compile_text(struct span text, bool caseless, struct error *err)
 {
     struct pattern *pattern = calloc(1, sizeof(*pattern));
 
-    if (pattern ? compile(pattern, text, err) : fail_memory(err))
+    if (pattern ? compile(pattern, text, caseless, err) : fail_memory(err))
         return pattern;
     pattern_free(pattern);
     return NULL;
+}
+
+struct pattern *pattern_compile(struct span text, struct error *err)
+{
+    return pattern_compile_text(text, true, err);
 }
 
 void pattern_free(struct pattern *pattern)
@@ -52,13 +58,18 @@ void pattern_free(struct pattern *pattern)
 
 enum pattern_result pattern_match(const struct pattern *pattern, const struct hostname *name)
 {
+    return pattern_match_text(pattern, hostname_span(name));
+}
+
+enum pattern_result pattern_match_text(const struct pattern *pattern, struct span text)
+{
     pcre2_match_data *data = pcre2_match_data_create(1, NULL);
 
     if (!data)
         return PATTERN_FAILED;
 
-    int result =
-        pcre2_match(pattern->code, (PCRE2_SPTR)name->text, name->len, 0, 0, data, pattern->limits);
+    int result = pcre2_match(pattern->code, text.len ? text.data : (PCRE2_SPTR) "", text.len, 0, 0,
+                             data, pattern->limits);
 
     pcre2_match_data_free(data);
     if (result >= 0)

@@ -21,3 +21,7 @@ enum pattern_result {
 MUST_USE struct pattern *pattern_compile(struct span text, struct error *err);
 void pattern_free(struct pattern *pattern); /* takes NULL too */
 enum pattern_result pattern_match(const struct pattern *pattern, const struct hostname *name);
+
+/* The same for a whole path or value, where case counts unless `caseless`. */
+MUST_USE struct pattern *pattern_compile_text(struct span text, bool caseless, struct error *err);
+enum pattern_result pattern_match_text(const struct pattern *pattern, struct span text);

@@ -1,5 +1,7 @@
 #include "policy/plan.h"
 
+#include "policy/inspection.h"
+
 static void add_run(struct edges *edges, struct port_run run)
 {
     if (!array_push(&edges->points, run.first) || !array_push(&edges->points, run.last + 1))
@@ -20,11 +22,24 @@ static bool add_rule(const struct rule *rule, void *context)
     return false;
 }
 
+/* A request rule keeps a pin from opening its ports for UDP too. */
+static bool add_request_rule(const struct rule *rule, void *context)
+{
+    struct edges *edges = context;
+    struct ports udp = rule->ports;
+
+    udp.protos = PROTO_BIT(PROTO_UDP);
+    edges->failed |= !ports_add_edges(&udp, &edges->points);
+    return add_rule(rule, edges);
+}
+
 static void add_matching(struct edges *edges, const struct stack *stack, const struct flow *flow)
 {
-    for (size_t i = 0; i < stack->count; i++)
+    for (size_t i = 0; i < stack->count; i++) {
         for (enum side side = SIDE_ALLOW; side < SIDE_COUNT; side++)
             layer_find(&stack->layers[i], side, flow, add_rule, edges);
+        layer_find_request(&stack->layers[i], flow, false, add_request_rule, edges);
+    }
 }
 
 void edges_start(struct edges *edges, const struct stack *stack, const struct flow *flow)
@@ -35,6 +50,10 @@ void edges_start(struct edges *edges, const struct stack *stack, const struct fl
     add_port(edges, PROTO_TCP, DNS_PORT);
     add_port(edges, PROTO_UDP, DNS_PORT);
     add_port(edges, PROTO_UDP, HTTPS_PORT);
+    for (size_t i = stack_inspects(stack) ? ARRAY_LEN(PORTS_WITHOUT_HTTP) : 0; i-- > 0;) {
+        add_port(edges, PROTO_TCP, PORTS_WITHOUT_HTTP[i]);
+        add_port(edges, PROTO_UDP, PORTS_WITHOUT_HTTP[i]);
+    }
     add_matching(edges, stack, flow);
 }
 
@@ -52,6 +71,7 @@ void edges_add_names(struct edges *edges, const struct stack *stack)
             add_tcp_runs(edges, &layer_rules(layer, i, SIDE_ALLOW)->name_ports);
             add_tcp_runs(edges, &layer_rules(layer, i, SIDE_ALLOW)->private_name_ports);
             add_tcp_runs(edges, &layer_rules(layer, i, SIDE_DENY)->name_ports);
+            add_tcp_runs(edges, &layer->members.items[i].policy->request_ports);
         }
     }
 }
@@ -92,6 +112,7 @@ static enum route pinned_route(const struct stack *stack, struct flow *flow, con
 
     /* For UDP one name that passes decides, and for TCP one that is denied. */
     flow->pinned = !tcp;
+    flow->unseen = tcp;
     for (size_t i = 0; (tcp || flow->proto == PROTO_UDP) && i < pins->count; i++) {
         flow->name = &pins->names[i];
         if ((judge_flow(stack, flow).outcome == OUTCOME_DENY) == tcp)

@@ -19,6 +19,7 @@ struct policy *policy_new(void)
     atomic_init(&policy->references, 1);
     ruleset_init(&policy->rules[SIDE_ALLOW], SIDE_ALLOW);
     ruleset_init(&policy->rules[SIDE_DENY], SIDE_DENY);
+    ruleset_init(&policy->requests, SIDE_DENY);
     return policy;
 }
 
@@ -30,6 +31,33 @@ const char *policy_keep(struct policy *policy, struct span text)
         return copy;
     free(copy);
     return NULL;
+}
+
+bool policy_add_request(struct policy *policy, const struct rule_spec *spec,
+                        const struct rule_origin *origin, struct error *err)
+{
+    const struct request_rule *request = spec->request;
+    bool everywhere = request->role == ROLE_DENY && !spec->ports.written;
+    struct ports ports = spec->ports;
+
+    if (spec->kind == RULE_ADDRESS)
+        return fail(err, ERROR_INVALID,
+                    "a request rule needs a name, not an address: weir tells which connections to "
+                    "decrypt by their names");
+    if (ports.named_proto && ports.protos != PROTO_BIT(PROTO_TCP))
+        return fail(err, ERROR_INVALID, "a request rule is for TCP: remove \"/udp\"");
+    policy->request_bytes += strlen(request->normal);
+    if (policy->request_bytes > REQUEST_MAX_BYTES)
+        return fail(err, ERROR_TOO_BIG,
+                    "more than the limit of %u bytes of request rules, with a rule for each port",
+                    REQUEST_MAX_BYTES);
+    policy->requests_reach_far |=
+        everywhere || (request->role == ROLE_ALLOW && request_has_conditions(request));
+    ports_complete(&ports, false, false);
+    return (port_set_add(&policy->request_ports, &ports) || fail_memory(err)) &&
+           ruleset_add(&policy->requests, spec, origin, err) &&
+           (request->role != ROLE_ALLOW ||
+            ruleset_add(&policy->rules[SIDE_ALLOW], spec, origin, err));
 }
 
 struct policy *policy_ref(struct policy *policy)
@@ -44,6 +72,11 @@ void policy_unref(struct policy *policy)
         return;
     ruleset_free(&policy->rules[SIDE_ALLOW]);
     ruleset_free(&policy->rules[SIDE_DENY]);
+    ruleset_free(&policy->requests);
+    free(policy->request_ports.runs.items);
+    for (size_t i = 0; i < policy->patterns.count; i++)
+        pattern_free(policy->patterns.items[i]);
+    free(policy->patterns.items);
     for (size_t i = 0; i < policy->lists.count; i++)
         free(policy->lists.items[i].rule);
     free(policy->lists.items);
@@ -61,14 +94,20 @@ static bool is_marked(const struct rule *rule)
     return rule->opens_private && rule->kind != RULE_ADDRESS;
 }
 
-static json_t *rule_to_json(const struct rule *rule)
+json_t *rule_to_json(const struct rule *rule, bool whole)
 {
     bool marked = is_marked(rule);
 
-    if (!marked && !rule->origin.reason)
+    if (!marked && !rule->origin.reason && !rule->request)
         return json_string(rule->text);
-    return json_pack("{s:s, s:o*, s:s*}", "host", rule->text, "private",
-                     marked ? json_true() : NULL, "reason", rule->origin.reason);
+
+    AUTO_JSON json_t *object =
+        json_pack("{s:s, s:o*, s:s*}", "host", rule->text, "private", marked ? json_true() : NULL,
+                  "reason", rule->origin.reason);
+
+    if (rule->request && json_object_update_new(object, request_rule_to_json(rule->request, whole)))
+        return NULL;
+    return json_incref(object);
 }
 
 size_t policy_count_values(const struct policy *policy)
@@ -76,6 +115,8 @@ size_t policy_count_values(const struct policy *policy)
     const size_t frame = 32, long_form = 7;
     size_t count = frame + policy->includes.count + long_form * policy->lists.count;
 
+    for (size_t i = 0; i < policy->requests.rules.count; i++)
+        count += long_form + policy->requests.rules.items[i]->request->value_count;
     for (enum side side = SIDE_ALLOW; side < SIDE_COUNT; side++) {
         count += policy->tests[side].count;
         for (size_t i = 0; i < policy->rules[side].rules.count; i++) {
@@ -114,7 +155,22 @@ static bool add_tests(json_t *object, const struct policy *policy)
            (json_object_size(tests) == 0 || json_object_set(object, "tests", tests) == 0);
 }
 
-static bool add_lists(json_t *object, const struct policy *policy)
+/* Those that allow have their place among the allows. */
+static bool add_requests(json_t *object, const struct policy *policy, bool whole)
+{
+    for (size_t i = 0; i < policy->requests.rules.count; i++) {
+        const struct rule *rule = policy->requests.rules.items[i];
+        const char *key = ROLE_WORDS[rule->request->role];
+        json_t *list = json_object_get(object, key);
+
+        if (rule->request->role != ROLE_ALLOW &&
+            json_array_append_new(list ? list : add_list(object, key), rule_to_json(rule, whole)))
+            return false;
+    }
+    return true;
+}
+
+static bool add_lists(json_t *object, const struct policy *policy, bool whole)
 {
     if (!add_texts(object, "include", &policy->includes))
         return false;
@@ -124,13 +180,15 @@ static bool add_lists(json_t *object, const struct policy *policy)
         if (!list)
             return false;
         for (size_t i = 0; i < policy->rules[side].rules.count; i++)
-            if (json_array_append_new(list, rule_to_json(policy->rules[side].rules.items[i])))
+            if (json_array_append_new(list,
+                                      rule_to_json(policy->rules[side].rules.items[i], whole)))
                 return false;
     }
-    return policy_lists_to_json(policy, json_object_get(object, "deny"));
+    return policy_lists_to_json(policy, json_object_get(object, "deny")) &&
+           add_requests(object, policy, whole);
 }
 
-json_t *policy_to_json(const struct policy *policy)
+static json_t *normal_form(const struct policy *policy, bool whole)
 {
     AUTO_JSON json_t *object = json_pack("{s:i}", "version", 1);
 
@@ -144,5 +202,16 @@ json_t *policy_to_json(const struct policy *policy)
                                 json_string(policy->settings[setting] ? words->on : words->off)))
             return NULL;
     }
-    return add_lists(object, policy) && add_tests(object, policy) ? json_incref(object) : NULL;
+    return add_lists(object, policy, whole) && add_tests(object, policy) ? json_incref(object)
+                                                                         : NULL;
+}
+
+json_t *policy_to_json(const struct policy *policy)
+{
+    return normal_form(policy, false);
+}
+
+json_t *policy_to_json_whole(const struct policy *policy)
+{
+    return normal_form(policy, true);
 }

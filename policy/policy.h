@@ -52,5 +52,9 @@ MUST_USE struct policy *policy_load(const struct policy_source *source, struct e
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* takes NULL too */
 
-/* The policy in normal form, as a document that loads to the same policy. NULL without memory. */
+/* The policy in normal form, as a document that loads to the same policy. It holds credentials, so
+ * it is for storing and sending, and never for showing. NULL without memory. */
+json_t *policy_to_json_whole(const struct policy *policy);
+
+/* The same, for showing: each credential is {"redacted": true}, which policy_load() refuses. */
 json_t *policy_to_json(const struct policy *policy);

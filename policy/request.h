@@ -9,6 +9,7 @@
 #include "policy/decide.h"
 
 #define ACTION_MAX_HEADERS 32
+#define ACTION_MAX_VALUE 8192 /* of a header, before its secrets are put in */
 
 struct request_head {
     struct span method;
@@ -49,7 +50,7 @@ struct request_ruling {
     const struct fixed_reply *respond;
 };
 
-/* Whether a request rule of any layer names the flow's name and port. */
+/* Whether a request rule of any layer reaches the flow's name and port: see policy/inspection.h. */
 bool policy_inspects(const struct stack *stack, const struct query *flow);
 
 /* The whole verdict: that on `flow` is part of it. A path that an origin could read in another way
@@ -59,6 +60,9 @@ void policy_decide_request(const struct stack *stack, const struct query *flow,
 
 /* Whether the stack has any request rule. */
 bool stack_inspects(const struct stack *stack);
+
+/* Whether a rule of the policy itself injects, forwards or responds. */
+bool policy_acts(const struct policy *policy);
 
 /* One place where a rule names a secret or a handler. */
 struct reference {

@@ -1,9 +1,11 @@
 /* The route of one flow: its verdict with no name, and whether a name could change that. */
-#include "policy/judge.h"
+#include "policy/inspection.h"
 
 static bool name_could_deny(const struct stack *stack, struct flow *flow)
 {
     for (const struct layer *layer = stack->layers; layer < stack->layers + stack->count; layer++) {
+        if (layer_counts(layer, flow->now) && layer_could_inspect(layer, flow->port))
+            return true;
         if (!layer_counts(layer, flow->now) || !layer_has_names(layer, SIDE_DENY, flow))
             continue;
         /* A grant's denies take away only what the grant gives. */

@@ -61,7 +61,7 @@ void route_table_free(struct route_table *table);
 
 /* The plan for an address at which `names` are pinned. UDP is ROUTE_FORWARD where one of them lets
  * the flow pass. TCP, for connections whose name was never seen, is ROUTE_FORWARD where none of
- * them is denied. All else is ROUTE_REJECT. The caller frees out->steps. */
+ * them is denied or inspected. All else is ROUTE_REJECT. The caller frees out->steps. */
 MUST_USE bool route_pinned_plan(const struct stack *stack, int64_t now, const struct ip *addr,
                                 const struct hostname *names, size_t name_count,
                                 struct port_plan *out, struct error *err);

@@ -30,6 +30,7 @@ struct rule_spec {
     struct span pattern;  /* RULE_PATTERN; borrowed, and without its slashes */
     struct ports ports;
     bool opens_private;
+    const struct request_rule *request; /* or NULL; borrowed from the policy */
 };
 
 /* The message quotes the rule. */

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "policy/guard.h"
 
+#define CONDITIONS_MAX_TEXT 200
+
 static struct span rule_key(const void *item)
 {
     return rule_host(item);
@@ -29,12 +31,31 @@ void ruleset_free(struct ruleset *set)
     free(set->private_name_ports.runs.items);
 }
 
+/* A request rule is known by its host and its conditions, which follow the host's own NUL. */
+static void write_label(const struct rule_spec *spec, struct writer *out)
+{
+    uint8_t room[CONDITIONS_MAX_TEXT];
+    struct writer conditions = writer_of(room, sizeof(room));
+    struct span host = writer_span(out);
+
+    request_write_conditions(spec->request, &conditions);
+    writer_u8(out, '\0');
+    writer_put(out, host);
+    writer_put(out, writer_span(&conditions));
+    writer_str(out, conditions.overflow ? " ..." : "");
+}
+
 static struct rule *new_rule(const struct rule_spec *spec, const struct rule_origin *origin,
                              enum side side)
 {
-    uint8_t text[RULE_MAX_TEXT];
+    uint8_t text[2 * RULE_MAX_TEXT + CONDITIONS_MAX_TEXT + 8];
     struct writer out = writer_of(text, sizeof(text));
     struct span key = rule_write(spec, &out);
+    size_t label_at = spec->request ? out.len + 1 : 0;
+
+    if (spec->request)
+        write_label(spec, &out);
+
     struct rule *rule = calloc(1, sizeof(*rule) + out.len + 1);
     bool address = spec->kind == RULE_ADDRESS;
 
@@ -42,9 +63,11 @@ static struct rule *new_rule(const struct rule_spec *spec, const struct rule_ori
         return NULL;
     memcpy(rule->text, text, out.len);
     rule->origin = *origin;
-    rule->origin.text = rule->text;
+    rule->origin.text = rule->text + label_at;
+    rule->request = spec->request;
     rule->ports = spec->ports;
-    ports_complete(&rule->ports, side == SIDE_DENY, address);
+    ports_complete(&rule->ports,
+                   spec->request ? spec->request->role == ROLE_DENY : side == SIDE_DENY, address);
     rule->key_len = (uint16_t)key.len;
     rule->key_at = (uint8_t)(key.data - text);
     rule->kind = (uint8_t)spec->kind;
@@ -90,10 +113,15 @@ static bool note_name_rule(struct ruleset *set, const struct rule *rule)
            (!rule->opens_private || port_set_add(&set->private_name_ports, &rule->ports));
 }
 
+static bool same_request(const struct request_rule *a, const struct request_rule *b)
+{
+    return a && b ? a->role == b->role && strcmp(a->normal, b->normal) == 0 : a == b;
+}
+
 static bool repeats(const struct rule *a, const struct rule *b)
 {
     return a->ports.first == b->ports.first && a->opens_private == b->opens_private &&
-           strcmp(a->text, b->text) == 0;
+           strcmp(a->text, b->text) == 0 && same_request(a->request, b->request);
 }
 
 bool ruleset_add(struct ruleset *set, const struct rule_spec *spec,
@@ -158,14 +186,20 @@ void ruleset_seal(struct ruleset *set)
         nodes[i].parent = climb(nodes, i - 1, &nodes[i].prefix);
 }
 
-/* Higher for a narrower kind of host, then a longer name or prefix, then fewer ports. */
-static uint64_t specificity(const struct rule *rule)
+uint64_t rule_host_specificity(const struct rule *rule)
 {
     uint64_t group = rule->kind == RULE_BELOW ? RULE_TREE : rule->kind;
+
+    return group << 16 | (uint64_t)rule->depth << 8 | rule->kind;
+}
+
+/* Of equal hosts, higher for fewer ports. */
+static uint64_t specificity(const struct rule *rule)
+{
     uint64_t width = rule->ports.web ? 1 : rule->ports.last - rule->ports.first;
 
-    return group << 40 | (uint64_t)rule->depth << 32 | (uint64_t)rule->kind << 24 |
-           (UINT16_MAX - width) << 8 | (PROTO_COUNT - __builtin_popcount(rule->ports.protos));
+    return rule_host_specificity(rule) << 24 | (UINT16_MAX - width) << 8 |
+           (PROTO_COUNT - __builtin_popcount(rule->ports.protos));
 }
 
 static bool outranks(const struct rule *rule, const struct rule *best)
@@ -191,7 +225,8 @@ static bool matches(const struct pattern_node *node, enum side side, const struc
 
     enum pattern_result result = pattern_match(node->pattern, search->name);
 
-    return result == PATTERN_YES || (result == PATTERN_FAILED && side == SIDE_DENY);
+    return result == PATTERN_YES ||
+           (result == PATTERN_FAILED && side == SIDE_DENY && !search->certain);
 }
 
 static void search_patterns(const struct ruleset *set, struct search *search)

@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "policy/policy.h"
+#include "policy/request_rule.h"
 #include "policy/rule.h"
 
 #define RULESET_MAX_RULES 1000000
@@ -16,7 +17,8 @@
 
 struct rule {
     struct rule_origin origin;
-    struct rule *next; /* for the same host */
+    struct rule *next;                  /* for the same host */
+    const struct request_rule *request; /* or NULL */
     struct ports ports;
     uint16_t key_len; /* the host within `text` */
     uint8_t key_at;
@@ -31,6 +33,9 @@ static inline struct span rule_host(const struct rule *rule)
 {
     return span_of(rule->text + rule->key_at, rule->key_len);
 }
+
+/* Higher for a narrower kind of host, then for a longer name or prefix. Below 1 << 24. */
+uint64_t rule_host_specificity(const struct rule *rule);
 
 struct prefix_node {
     struct prefix prefix;
@@ -75,6 +80,7 @@ struct search {
     const struct hostname *name; /* or NULL */
     const struct prefix *prefix; /* or NULL */
     struct assumption assume;
+    bool certain; /* a pattern that gives up does not match, even as a deny */
     bool (*test)(const struct rule *rule, void *context);
     void *context;
     const struct rule *best; /* the most specific so far; of equals, the first */

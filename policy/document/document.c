@@ -144,3 +144,11 @@ void document_free(struct document *document)
     free(document->nodes.items);
     *document = (struct document){0};
 }
+
+bool node_has_key(const struct node *map, const char *key)
+{
+    for (size_t i = 0; i < map->children.count; i += 2)
+        if (span_is_nocase(node_text(map->children.items[i]), key))
+            return true;
+    return false;
+}

@@ -36,6 +36,9 @@ struct node {
 struct span without_blanks(struct span text);
 struct span node_text(const struct node *node);
 
+/* Whether a map has the key, in any case, with a value or without. */
+bool node_has_key(const struct node *map, const char *key);
+
 struct document {
     const struct node *root; /* NULL if the text holds no value */
     ARRAY(struct node *) nodes;

@@ -81,8 +81,6 @@ MISTAKES = [
     ('{"allow": ["a.test"', "1:20", "the text ends"),
     *[(f"{key}: []", "1:1", f'"{key}" is not supported by this version')
       for key in ("grantable", "limits")],
-    *[(rule(f"{key}: x"), "2:5", f'"{key}" is not supported by this version') for key in
-      ("methods", "paths", "inject", "inspect", "forward", "respond")],
 ]
 
 LIMITS = {
