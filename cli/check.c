@@ -6,6 +6,7 @@
 #include "base/writer.h"
 #include "cli/findings.h"
 #include "cli/load.h"
+#include "cli/style.h"
 
 struct check {
     struct policy_source flags;
@@ -48,7 +49,12 @@ static void print_findings(const char *path, const struct findings *findings, in
     if (warnings)
         writer_printf(&out, ", %zu warning%s%s", warnings, warnings > 1 ? "s" : "",
                       warnings == FINDINGS_MAX_WARNINGS ? " (the limit)" : "");
-    print_line("%s: %.*s", path, SPAN_ARG(writer_span(&out)));
+    put_styled(STYLE_PLAIN, 0, path);
+    fputs(": ", stdout);
+    print_styled(status != EXIT_YES ? STYLE_BAD
+                 : warnings         ? STYLE_DOUBT
+                                    : STYLE_GOOD,
+                 "%.*s", SPAN_ARG(writer_span(&out)));
 }
 
 /* `file` is NULL unless the path is that of a file of the folder. */

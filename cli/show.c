@@ -2,6 +2,7 @@
 #include "cli/client/moment.h"
 #include "cli/client/table.h"
 #include "cli/load.h"
+#include "cli/style.h"
 
 static bool print_facts(json_t *sandbox)
 {
@@ -68,7 +69,7 @@ static bool print_policy(const char *role, const char *name, json_t *document)
     json_t *value;
 
     putchar('\n');
-    print_line("%s%s%s", role, *name ? " " : "", name);
+    print_styled(STYLE_STRONG, "%s%s%s", role, *name ? " " : "", name);
     if (!json_object_get(document, "default")) {
         table_add(&table, "default");
         table_add(&table, "deny");
@@ -104,8 +105,8 @@ static bool print_grants(json_t *sandbox)
         const char *expires = text_at(grant, "expires"), *reason = text_at(grant, "reason");
 
         putchar('\n');
-        print_line("grant %s ends in %s, at %s%s%s", text_at(grant, "id"), time_left(expires).text,
-                   expires, *reason ? ": " : "", reason);
+        print_styled(STYLE_STRONG, "grant %s ends in %s, at %s%s%s", text_at(grant, "id"),
+                     time_left(expires).text, expires, *reason ? ": " : "", reason);
         if (!print_rules(&(struct table){.columns = 3}, grant))
             return false;
     }
@@ -148,7 +149,7 @@ static bool print_included(json_t *sandbox)
         if (!is_included(sandbox, name))
             continue;
         putchar('\n');
-        print_line("included %s", name);
+        print_styled(STYLE_STRONG, "included %s", name);
         if (!print_rules(&(struct table){.columns = 3}, document))
             return false;
     }

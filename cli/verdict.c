@@ -2,6 +2,7 @@
 
 #include "base/writer.h"
 #include "cli/load.h"
+#include "cli/style.h"
 
 static const char *field(const json_t *verdict, const char *key)
 {
@@ -70,6 +71,9 @@ void print_grounds(const json_t *verdict)
 
 void print_verdict(const json_t *verdict)
 {
-    print_line("%s %s", field_or(verdict, "verdict", ""), flow_text(verdict).text);
+    const char *word = field_or(verdict, "verdict", "");
+
+    put_styled(style_of(word), 0, word);
+    print_styled(STYLE_STRONG, " %s", flow_text(verdict).text);
     print_grounds(verdict);
 }

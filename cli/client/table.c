@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "cli/style.h"
 
 #define CELL_MAX 8192
 #define PADDED_MAX 48 /* a wider cell does not push the other rows out */
@@ -42,23 +43,28 @@ void table_add_value(struct table *table, json_t *value)
     add_cell(table, out.len ? writer_span(&out) : span_str("-"));
 }
 
-static size_t width_of(const char *text)
+/* A row that is all in capitals names the columns. */
+static bool is_head(char *const *cells, size_t count)
 {
-    size_t width = 0;
-
-    for (; *text; text++)
-        width += ((uint8_t)*text & 0xc0) != 0x80;
-    return width;
+    for (size_t i = 0; i < count; i++)
+        if (!*cells[i] || cells[i][strspn(cells[i], "ABCDEFGHIJKLMNOPQRSTUVWXYZ ")])
+            return false;
+    return true;
 }
 
 static void print_row(char *const *cells, const size_t *widths, size_t count, const char *indent)
 {
+    bool head = is_head(cells, count);
+
     while (count > 1 && !*cells[count - 1])
         count--;
     fputs(indent, stdout);
-    for (size_t i = 0; i + 1 < count; i++)
-        printf("%s%*s  ", cells[i], (int)(widths[i] - min_size(widths[i], width_of(cells[i]))), "");
-    puts(cells[count - 1]);
+    for (size_t i = 0; i < count; i++) {
+        bool last = i + 1 == count;
+
+        put_styled(head ? STYLE_STRONG : style_of(cells[i]), last ? 0 : widths[i], cells[i]);
+        fputs(last ? "\n" : "  ", stdout);
+    }
 }
 
 bool table_print(struct table *table, const char *indent)
@@ -67,7 +73,7 @@ bool table_print(struct table *table, const char *indent)
     bool ok = !table->failed;
 
     for (size_t i = 0; i < table->cells.count; i++) {
-        size_t width = width_of(table->cells.items[i]);
+        size_t width = text_width(table->cells.items[i]);
 
         if (width > widths[i % columns] && width <= PADDED_MAX)
             widths[i % columns] = width;

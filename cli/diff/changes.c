@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "cli/load.h"
+#include "cli/style.h"
 #include "policy/diff/diff.h"
 
 #define HOSTS_IN_JSON 100
@@ -112,7 +113,7 @@ static void print_change(const json_t *change)
     bool stays = strcmp(old, new) == 0;
 
     if (certain)
-        printf("%-9s", stays ? "  except" : effect);
+        put_styled(stays ? STYLE_FAINT : style_of(effect), 9, stays ? "  except" : effect);
     else
         printf("may %-5.*s", (int)strlen(effect) - 1, effect);
     print_hosts(" ", change, "hosts", "host_count");

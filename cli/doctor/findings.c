@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/doctor/doctor.h"
+#include "cli/style.h"
 
 #define MESSAGE_SIZE 2048
 
@@ -64,7 +65,8 @@ static void print_text(const json_t *one)
     json_t *command;
     size_t i;
 
-    printf("%-9s  %-10s  %s\n", field(one, "status"), field(one, "check"), field(one, "message"));
+    put_styled(style_of(field(one, "status")), 9, field(one, "status"));
+    printf("  %-10s  %s\n", field(one, "check"), field(one, "message"));
     json_array_foreach(json_object_get(one, "fix"), i, command)
         printf("%21s  %s\n", i ? "" : "fix:", json_string_value(command));
 }

@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "cli/client/moment.h"
 #include "cli/client/table.h"
+#include "cli/log/screen.h"
+#include "cli/style.h"
 #include "dns/wire.h"
 #include "sandbox/event.h"
-
-#define SUBJECT_WIDTH 28
 
 static bool is(const json_t *event, const char *key, const char *word)
 {
@@ -35,11 +35,6 @@ static bool passes(const struct report *report, const json_t *event, int64_t wal
     return wall >= report->since && wall <= report->until;
 }
 
-static void pad(struct writer *out, size_t start, size_t width)
-{
-    writer_printf(out, "%*s", (int)(width - min_size(width, out->len - start)), "");
-}
-
 /* Adds "LABEL VALUE", if the event has that key. */
 static void write_note(struct writer *out, json_t *event, const char *key, const char *label)
 {
@@ -62,11 +57,10 @@ static void write_query_type(struct writer *out, json_t *event)
         write_note(out, event, "qtype", "type ");
 }
 
-static void write_flow(struct writer *out, json_t *event)
+static void write_destination(struct writer *out, json_t *event)
 {
     const char *host = text_at(event, "host"), *addr = text_at(event, "addr");
     int64_t port = number_at(event, "port");
-    size_t start = out->len;
 
     if (!*host && port && strchr(addr, ':'))
         writer_printf(out, "[%s]", addr);
@@ -74,8 +68,11 @@ static void write_flow(struct writer *out, json_t *event)
         writer_str(out, *host ? host : *addr ? addr : "-");
     if (port)
         writer_printf(out, ":%" PRId64, port);
-    pad(out, start, SUBJECT_WIDTH);
-    if (*host)
+}
+
+static void write_flow(struct writer *out, json_t *event)
+{
+    if (*text_at(event, "host"))
         write_note(out, event, "addr", "at ");
     write_query_type(out, event);
     write_note(out, event, "cut", "cut");
@@ -110,39 +107,66 @@ static void write_change(struct writer *out, json_t *event)
     write_note(out, event, "change", "");
 }
 
-static void write_details(struct writer *out, json_t *event)
+static void write_subject(struct writer *out, json_t *event)
 {
-    size_t start = out->len;
-
-    if (is(event, "kind", "admin")) {
+    if (is(event, "kind", "admin"))
         writer_printf(out, "%s by %s", text_at(event, "action"), text_at(event, "actor"));
-        pad(out, start, SUBJECT_WIDTH);
-        write_change(out, event);
-    } else if (is(event, "kind", "lost")) {
+    else if (is(event, "kind", "lost"))
         writer_printf(out, "%" PRId64 " events", number_at(event, "count"));
-        pad(out, start, SUBJECT_WIDTH);
-        write_note(out, event, "reason", "");
-    } else {
-        write_flow(out, event);
-    }
+    else
+        write_destination(out, event);
 }
 
-static void print_event(struct report *report, json_t *event)
+static void write_notes(struct writer *out, json_t *event)
+{
+    if (is(event, "kind", "admin"))
+        write_change(out, event);
+    else if (is(event, "kind", "lost"))
+        write_note(out, event, "reason", "");
+    else
+        write_flow(out, event);
+}
+
+static void print_plainly(const struct screen_row *row, const char *time, struct span notes)
+{
+    char text[EVENT_LINE_MAX], safe[EVENT_LINE_MAX];
+    struct writer out = writer_of(text, sizeof(text));
+
+    writer_printf(&out, "%s  %-*s  %-10s  %-5s  %-*s", time, (int)row->sandbox_width, row->sandbox,
+                  row->verdict, row->kind, SUBJECT_WIDTH, row->subject);
+    writer_put(&out, notes);
+    text_escape(span_trim(writer_span(&out)), safe, sizeof(safe));
+    puts(safe);
+}
+
+static void print_event(struct report *report, json_t *event, int64_t wall)
 {
     const char *sandbox = text_at(event, "sandbox");
     bool judged = !is(event, "kind", "admin") && !is(event, "kind", "lost");
-    char text[EVENT_LINE_MAX], safe[EVENT_LINE_MAX];
-    struct writer out = writer_of(text, sizeof(text));
+    char subject[EVENT_LINE_MAX / 8] = "", notes[EVENT_LINE_MAX / 2], safe[EVENT_LINE_MAX / 2];
+    struct writer subject_out = writer_of(subject, sizeof(subject) - 1);
+    struct writer notes_out = writer_of(notes, sizeof(notes));
     int width = (int)strnlen(sandbox, 128);
 
     if (width > report->sandbox_width)
         report->sandbox_width = width;
-    writer_printf(&out, "%s  %-*s  %-10s  %-5s  ", text_at(event, "time"), report->sandbox_width,
-                  *sandbox ? sandbox : "-", judged ? text_at(event, "verdict") : "-",
-                  text_at(event, "kind"));
-    write_details(&out, event);
-    text_escape(span_trim(writer_span(&out)), safe, sizeof(safe));
-    puts(safe);
+    write_subject(&subject_out, event);
+    write_notes(&notes_out, event);
+
+    struct screen_row row = {.wall = wall,
+                             .sandbox = *sandbox ? sandbox : "-",
+                             .sandbox_width = (size_t)report->sandbox_width,
+                             .verdict = judged ? text_at(event, "verdict") : "-",
+                             .kind = text_at(event, "kind"),
+                             .subject = subject,
+                             .notes = safe};
+
+    if (on_terminal()) {
+        text_escape(writer_span(&notes_out), safe, sizeof(safe));
+        screen_print(&row, &report->day);
+    } else {
+        print_plainly(&row, text_at(event, "time"), writer_span(&notes_out));
+    }
 }
 
 bool report_event(struct report *report, json_t *event)
@@ -158,7 +182,7 @@ bool report_event(struct report *report, json_t *event)
     if (report->take)
         return report->take(report->context, event);
     if (!report->json) {
-        print_event(report, event);
+        print_event(report, event, wall);
         return true;
     }
 

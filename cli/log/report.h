@@ -15,6 +15,7 @@ struct report {
 
     uint64_t last;     /* the number of the latest event seen, whether shown or not */
     int sandbox_width; /* the column grows to the longest id so far */
+    int day;           /* for screen_print() */
 };
 
 /* Prints the event if it passes the filters. False if it is not an event. */
