@@ -3,6 +3,7 @@ project(weir VERSION 0.1.0 LANGUAGES C)
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
+include(cmake/Console.cmake)
 include(cmake/Layer.cmake)
 include(cmake/Presets.cmake)
 

@@ -32,6 +32,7 @@ extern const struct command CMD_SET;
 extern const struct command CMD_GRANT;
 extern const struct command CMD_REVOKE;
 extern const struct command CMD_LOG;
+extern const struct command CMD_CONSOLE;
 extern const struct command CMD_CHECK;
 extern const struct command CMD_EXPLAIN;
 extern const struct command CMD_DIFF;

@@ -20,6 +20,7 @@ static const struct command *const COMMANDS[] = {
     &CMD_GRANT,
     &CMD_REVOKE,
     &CMD_LOG,
+    &CMD_CONSOLE,
     &CMD_CHECK,
     &CMD_EXPLAIN,
     &CMD_DIFF,

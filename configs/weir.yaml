@@ -35,10 +35,12 @@
 #  keep: 5
 
 # The API on TLS, for callers on other hosts. It needs at least one token.
+# With `console: true` the port serves the console too, at /console/.
 #tls:
 #  listen: "127.0.0.1:8443"
 #  certificate: api.crt
 #  key: api.key
+#  console: true
 
 # Bearer tokens for the TLS listener. Each file holds one secret: `openssl rand -hex 32`.
 # The roles are admin, runtime, read-only, and grant, which makes grants for one sandbox.

@@ -36,6 +36,7 @@ struct api_config {
     const char *certificate, *key;
     const struct token *tokens;
     size_t token_count;
+    bool console; /* the port serves it too */
 
     bool fixed;            /* under `weir run`: no sandbox can be attached or detached */
     const char *audit_log; /* its absolute path, or NULL */

@@ -321,12 +321,24 @@ static bool read_audit(struct reader *reader, const struct node *node, void *con
     return read_map(reader, node, keys, config);
 }
 
+static bool read_flag(struct reader *reader, const struct node *node, void *field)
+{
+    struct span text;
+
+    if (!scalar(reader, node, &text))
+        return false;
+    *(bool *)field = span_is_nocase(text, "true");
+    return *(bool *)field || span_is_nocase(text, "false") ||
+           invalid(reader, "\"%s\" is neither true nor false", quoted(text).text);
+}
+
 static bool read_tls(struct reader *reader, const struct node *node, void *field)
 {
     static const struct key keys[] = {
         {"listen", read_endpoint, AT(listen)},
         {"certificate", read_path, AT(certificate)},
         {"key", read_path, AT(key)},
+        {"console", read_flag, AT(console)},
         {0},
     };
     const struct config *config = field;

@@ -22,6 +22,7 @@ struct config {
     struct endpoint listen;
     const char *certificate, *key;
     ARRAY(struct token) tokens;
+    bool console;
 
     ARRAY(char *) strings;
 };

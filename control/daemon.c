@@ -140,6 +140,7 @@ static bool open_api(struct daemon *daemon, struct error *err)
         .key = config->key,
         .tokens = config->tokens.items,
         .token_count = config->tokens.count,
+        .console = config->console,
         .audit_log = daemon->audit_log,
         .audit_keep = config->audit_keep,
         .broken_policies = broken_policies,

@@ -21,6 +21,22 @@ paths:
           in: query
           description: KEY=VALUE, or KEY for any value. A sandbox must match every one.
           schema: {type: array, items: {type: string}, maxItems: 32}
+        - name: search
+          in: query
+          description: Text in the id, interface, addresses, group, labels or policy's name.
+          schema: {type: string}
+        - name: after
+          in: query
+          description: Start after this id.
+          schema: {type: string}
+        - name: limit
+          in: query
+          description: The size of a page. Without it, all.
+          schema: {type: integer, minimum: 0, maximum: 10000}
+        - name: brief
+          in: query
+          description: Leave out `policy` unless it is a name.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: The sandboxes
@@ -31,6 +47,8 @@ paths:
                 required: [sandboxes]
                 properties:
                   sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+                  total: {type: integer, description: "With `limit`: how many match, on all pages."}
+                  next: {type: string, description: "The next page's `after`, if there is one."}
         default: {$ref: "#/components/responses/Problem"}
   /v1/sandboxes/{id}:
     parameters: [{$ref: "#/components/parameters/id"}]
@@ -406,6 +424,9 @@ paths:
                   last_event: {type: integer}
                   broken_policies: {type: array, items: {type: string}}
                   guards: {type: array, items: {type: string}, description: The --guard patterns.}
+                  actor: {type: string, description: "The caller, as events name it."}
+                  role: {enum: [admin, runtime, read-only]}
+                  time: {type: string, format: date-time, description: The daemon's clock.}
         default: {$ref: "#/components/responses/Problem"}
   /metrics:
     get:
@@ -581,7 +602,8 @@ components:
               address: {type: string}
     Sandbox:
       type: object
-      required: [id, interface, addresses, policy, ceilings, services, labels, revision, grants]
+      description: It has its `policy` unless the request said `brief`.
+      required: [id, interface, addresses, ceilings, services, labels, revision, grants]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         interface: {type: string}

@@ -19,6 +19,18 @@ static bool check_line(struct span line, struct error *err)
     return true;
 }
 
+static void note_site(struct head *head, struct span name, struct span value)
+{
+    if (span_is_nocase(name, "host"))
+        head->host = value;
+    else if (span_is_nocase(name, "origin"))
+        head->origin = value;
+    else if (span_is_nocase(name, "sec-fetch-site"))
+        head->fetch_site = value;
+    else if (span_is_nocase(name, "sec-fetch-dest"))
+        head->fetch_dest = value;
+}
+
 static bool read_field(struct head *head, struct span line, struct request *request,
                        struct error *err)
 {
@@ -26,6 +38,7 @@ static bool read_field(struct head *head, struct span line, struct request *requ
 
     if (!http_split_field(line, &name, &value))
         return true;
+    note_site(head, name, value);
     if (span_is_nocase(name, "authorization")) {
         if (head->authorization.data)
             return malformed("it has two Authorization headers", err);

@@ -11,7 +11,8 @@ struct head {
     size_t scanned;
     size_t len; /* 0 until it is complete */
     struct span method, target, authorization;
-    struct span api_key; /* read only in E2B's API */
+    struct span api_key;                              /* read only in E2B's API */
+    struct span host, origin, fetch_site, fetch_dest; /* by which a browser is judged */
     bool is_1_1;
     struct http_request framing;
 };

@@ -5,6 +5,8 @@
 
 #include "control/api/reply.h"
 #include "control/api/routes.h"
+#include "control/console/files.h"
+#include "control/console/site.h"
 
 #define IDLE_SECONDS 300
 #define REMOTES_MAX 1024
@@ -53,11 +55,34 @@ static void acknowledge(const struct connection *conn)
     setsockopt(bufferevent_getfd(conn->io), IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 }
 
+static bool is_our_host(const struct http_authority *host, const void *context)
+{
+    const struct connection *conn = context;
+
+    return tls_is_host(conn->door->tls, bufferevent_getfd(conn->io), host);
+}
+
+/* A client that is no browser may send any Host, as it may where there is no console. */
+static bool screen_browser(struct connection *conn, struct error *err)
+{
+    const struct head *head = &conn->head;
+    struct request *request = &conn->request;
+    bool remote = conn->door->tls != NULL;
+
+    if (remote && !request->api->config.console)
+        return true;
+    request->route = console_route(head->method, head->target, remote);
+    return !remote || !(request->route || site_is_browser(head)) ||
+           (site_check_host(head, is_our_host, conn, request, err) &&
+            site_check_origin(head, "https://", request, err));
+}
+
 static bool admit(struct connection *conn, struct error *err)
 {
     const struct head *head = &conn->head;
 
-    if (!identify(conn, err) || !route_request(&conn->request, head->method, head->target, err) ||
+    if (!screen_browser(conn, err) || !identify(conn, err) ||
+        (!conn->request.route && !route_request(&conn->request, head->method, head->target, err)) ||
         !check_size(conn->request.route, head->framing.chunked ? 1 : head->framing.length, err))
         return false;
     conn->received = evbuffer_get_length(conn->held) - head->len;

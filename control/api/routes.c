@@ -13,7 +13,7 @@
 #define GRANT_MAX_BYTES (256U << 10)
 
 static const struct api_route ROUTES[] = {
-    {"GET", "/v1/sandboxes", list_sandboxes, READERS, 0, "label*"},
+    {"GET", "/v1/sandboxes", list_sandboxes, READERS, 0, "label* search after limit brief"},
     {"GET", "/v1/sandboxes/{id}", get_sandbox, READERS, 0, NULL},
     {"PUT", "/v1/sandboxes/{id}", put_sandbox, RUNTIMES, POLICY_MAX_BYTES, "replace"},
     {"DELETE", "/v1/sandboxes/{id}", delete_sandbox, RUNTIMES, 0, NULL},

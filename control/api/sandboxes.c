@@ -17,12 +17,22 @@ struct etag etag_of(const struct sandbox *sandbox)
     return etag;
 }
 
-static json_t *describe(const struct sandbox *sandbox)
+static json_t *fields_of(const struct view *view, bool brief)
+{
+    struct view bare = {.attachment = view->attachment};
+    json_t *fields = view_to_json(brief && view->policy ? &bare : view);
+
+    if (brief && view->policy)
+        json_object_del(fields, "policy");
+    return fields;
+}
+
+json_t *describe_sandbox(const struct sandbox *sandbox, bool brief)
 {
     const struct view *view = sandbox->view;
     AUTO_JSON json_t *document = json_pack("{s:s}", "id", sandbox->id.text);
 
-    return json_object_update_new(document, view_to_json(view)) == 0 &&
+    return json_object_update_new(document, fields_of(view, brief)) == 0 &&
                    json_object_update_new(document, json_pack("{s:I, s:o}", "revision",
                                                               (json_int_t)view->revision, "grants",
                                                               describe_grants(view))) == 0
@@ -40,7 +50,7 @@ bool reply_sandbox(struct request *request, unsigned status, const struct sandbo
                    struct error *err)
 {
     const struct mandate *host = registry_mandate(request->registry);
-    AUTO_JSON json_t *document = describe(sandbox);
+    AUTO_JSON json_t *document = describe_sandbox(sandbox, false);
     AUTO_JSON json_t *ceilings = json_array();
     AUTO_JSON json_t *named = json_object();
     bool ok = json_object_set(document, "host_ceilings", ceilings) == 0 &&
@@ -58,36 +68,4 @@ bool get_sandbox(struct request *request, struct error *err)
     const struct sandbox *sandbox = request_sandbox(request, err);
 
     return sandbox && reply_sandbox(request, 200, sandbox, err);
-}
-
-/* Each selector is "KEY=VALUE", or "KEY" for any value. */
-static bool has_labels(const struct attachment *attachment, const json_t *selectors)
-{
-    AUTO_JSON json_t *labels =
-        selectors && attachment->labels ? json_loads(attachment->labels, 0, NULL) : NULL;
-    const json_t *selector;
-    size_t i;
-
-    json_array_foreach(selectors, i, selector) {
-        struct span key, wanted;
-        bool has_value = span_split(span_str(json_string_value(selector)), '=', &key, &wanted);
-        const char *value =
-            json_string_value(json_object_getn(labels, (const char *)key.data, key.len));
-
-        if (!value || (has_value && !span_is(wanted, value)))
-            return false;
-    }
-    return true;
-}
-
-bool list_sandboxes(struct request *request, struct error *err)
-{
-    const json_t *selectors = json_object_get(request->query, "label");
-    AUTO_JSON json_t *list = json_array();
-
-    MAP_FOREACH(struct sandbox, sandbox, registry_sandboxes(request->registry))
-        if (has_labels(sandbox->view->attachment, selectors) &&
-            json_array_append_new(list, describe(sandbox)) != 0)
-            return fail_memory(err);
-    return reply_list(request, "sandboxes", json_incref(list), "id", err);
 }

@@ -13,3 +13,6 @@ struct etag {
     char text[40];
 };
 struct etag etag_of(const struct sandbox *sandbox);
+
+/* If `brief`, without a policy of its own, which may be large. NULL without memory. */
+json_t *describe_sandbox(const struct sandbox *sandbox, bool brief);

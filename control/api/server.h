@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "control/api/request.h"
+#include "http/authority.h"
 
 #define STATUS_COUNT 600
 
@@ -53,6 +54,9 @@ MUST_USE bool identify_peer(struct request *request, int fd, struct error *err);
 MUST_USE struct tls *tls_open(const struct api_config *config, struct error *err);
 void tls_close(struct tls *tls); /* takes NULL too */
 MUST_USE struct bufferevent *tls_accept(struct tls *tls, struct event_base *base);
+
+/* Whether the certificate covers the host, or it is the address at which `fd` was reached. */
+bool tls_is_host(const struct tls *tls, int fd, const struct http_authority *host);
 
 /* Whose token the secret is. */
 MUST_USE bool identify_token(struct request *request, const struct tls *tls, struct span secret,

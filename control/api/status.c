@@ -1,4 +1,5 @@
 /* /v1/status, /healthz and /metrics. No metric has a label whose values grow with the sandboxes. */
+#include "base/clock.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
 #include "control/api/server.h"
@@ -20,6 +21,20 @@ static json_t *guards(const struct ruleset_config *ruleset)
     return json_incref(patterns);
 }
 
+/* What a console needs to offer only what will work, and to count down by the daemon's clock. */
+static json_t *with_call(json_t *status, const struct caller *caller)
+{
+    const char *role = caller->role == ROLE_ADMIN     ? "admin"
+                       : caller->role == ROLE_RUNTIME ? "runtime"
+                                                      : "read-only";
+
+    if (json_object_update_new(status, json_pack("{s:s, s:s, s:s}", "actor", caller->actor, "role",
+                                                 role, "time", time_text(clock_wall()).text)) == 0)
+        return status;
+    json_decref(status);
+    return NULL;
+}
+
 bool get_status(struct request *request, struct error *err)
 {
     const struct api_config *config = &request->api->config;
@@ -32,7 +47,7 @@ bool get_status(struct request *request, struct error *err)
                   (json_int_t)audit_last(registry_config(registry)->audit), "broken_policies",
                   broken_policies(config), "guards", guards(&registry_config(registry)->ruleset));
 
-    return reply_json(request, 200, status, err);
+    return reply_json(request, 200, with_call(status, &request->caller), err);
 }
 
 bool get_health(struct request *request, struct error *err)

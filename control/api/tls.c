@@ -3,6 +3,7 @@
 #include <event2/bufferevent_ssl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <stdio.h>
 
 #include "control/api/server.h"
@@ -89,6 +90,25 @@ struct bufferevent *tls_accept(struct tls *tls, struct event_base *base)
     return session ? bufferevent_openssl_socket_new(base, -1, session, BUFFEREVENT_SSL_ACCEPTING,
                                                     BEV_OPT_CLOSE_ON_FREE)
                    : NULL;
+}
+
+bool tls_is_host(const struct tls *tls, int fd, const struct http_authority *host)
+{
+    X509 *certificate = SSL_CTX_get0_certificate(tls->context);
+    union sockaddr_any address = {0};
+    socklen_t len = sizeof(address);
+    struct endpoint own;
+
+    if (host->ip.family == IP_NONE)
+        return X509_check_host(certificate, host->name.text, 0, 0, NULL) == 1;
+    if (X509_check_ip(certificate, host->ip.bytes, ip_size(&host->ip), 0) == 1)
+        return true;
+    if (getsockname(fd, &address.any, &len) != 0 || !endpoint_from_sockaddr(&address.any, &own))
+        return false;
+
+    struct ip plain = ip_unwrap(&own.ip);
+
+    return ip_equal(&own.ip, &host->ip) || ip_equal(&plain, &host->ip);
 }
 
 bool identify_token(struct request *request, const struct tls *tls, struct span secret,
