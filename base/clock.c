@@ -1,6 +1,6 @@
 #include "base/clock.h"
 
-#include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 static int64_t read_clock(clockid_t clock)
@@ -28,13 +28,16 @@ struct time_text time_text(int64_t wall)
     static _Thread_local time_t cached = -1;
     static _Thread_local size_t len;
     time_t seconds = wall / 1000;
+    unsigned ms = (unsigned)(wall % 1000) % 1000;
     struct tm calendar;
 
     if (seconds != cached) {
         len = strftime(out.text, sizeof(out.text) - sizeof(".000Z"), "%FT%T",
                        gmtime_r(&seconds, &calendar));
+        memcpy(out.text + len, ".000Z", sizeof(".000Z"));
         cached = seconds;
     }
-    snprintf(out.text + len, sizeof(out.text) - len, ".%03uZ", (unsigned)(wall % 1000) % 1000);
+    for (size_t place = 3; place > 0; place--, ms /= 10)
+        out.text[len + place] = (char)('0' + ms % 10);
     return out;
 }

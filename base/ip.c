@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
+#include "base/writer.h"
+
 const struct prefix IP_WRAPPERS[IP_WRAPPER_COUNT] = {
     {{IP_V6, {[10] = 0xff, [11] = 0xff}}, 96},
     {{IP_V6, {0x00, 0x64, 0xff, 0x9b}}, 96},
@@ -30,8 +32,15 @@ bool ip_parse(struct span text, struct ip *out)
 struct ip_text ip_text(const struct ip *ip)
 {
     struct ip_text out = {""};
+    struct writer text = writer_of(out.text, sizeof(out.text) - 1);
 
-    inet_ntop(ip->family == IP_V4 ? AF_INET : AF_INET6, ip->bytes, out.text, sizeof(out.text));
+    if (ip->family != IP_V4)
+        inet_ntop(AF_INET6, ip->bytes, out.text, sizeof(out.text));
+    /* Nearly every event has one of these, and inet_ntop() goes through printf(). */
+    for (size_t i = 0; ip->family == IP_V4 && i < 4; i++) {
+        writer_str(&text, i ? "." : "");
+        writer_decimal(&text, ip->bytes[i]);
+    }
     return out;
 }
 

@@ -46,6 +46,12 @@ void text_escape(struct span in, char *out, size_t size)
     size_t used = 0;
 
     while (in.len) {
+        if (in.data[0] >= ' ' && in.data[0] <= '~' && used + 1 + sizeof("...") <= size) {
+            out[used++] = (char)in.data[0];
+            in = span_skip(in, 1);
+            continue;
+        }
+
         size_t len = harmless_length(in);
 
         if (used + (len ? len : 4) + sizeof("...") > size) {

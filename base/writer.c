@@ -3,26 +3,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-void writer_put(struct writer *w, struct span bytes)
-{
-    if (w->overflow || bytes.len > w->size - w->len) {
-        w->overflow = true;
-    } else if (bytes.len) {
-        memcpy(w->data + w->len, bytes.data, bytes.len);
-        w->len += bytes.len;
-    }
-}
-
-void writer_str(struct writer *w, const char *text)
-{
-    writer_put(w, span_str(text));
-}
-
-void writer_u8(struct writer *w, uint8_t value)
-{
-    writer_put(w, span_of(&value, 1));
-}
-
 void writer_u16(struct writer *w, uint16_t value)
 {
     writer_u8(w, (uint8_t)(value >> 8));
@@ -33,6 +13,17 @@ void writer_u32(struct writer *w, uint32_t value)
 {
     writer_u16(w, (uint16_t)(value >> 16));
     writer_u16(w, (uint16_t)value);
+}
+
+void writer_decimal(struct writer *w, uint64_t value)
+{
+    char digits[20];
+    size_t at = sizeof(digits);
+
+    do
+        digits[--at] = (char)('0' + value % 10);
+    while ((value /= 10) != 0);
+    writer_put(w, span_of(digits + at, sizeof(digits) - at));
 }
 
 void writer_printf(struct writer *w, const char *format, ...)

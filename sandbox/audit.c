@@ -1,8 +1,5 @@
 #include "sandbox/audit.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/thread.h"
@@ -81,8 +78,13 @@ static struct stored *render(const struct audit_event *event)
 /* Numbers the record, and returns the one that it pushes out. */
 static struct stored *enter(struct audit *audit, struct stored *stored)
 {
-    char head[SEQ_ROOM + 1];
-    size_t len = (size_t)snprintf(head, sizeof(head), "{\"seq\":%" PRIu64, ++audit->last);
+    char head[SEQ_ROOM];
+    struct writer out = writer_of(head, sizeof(head));
+
+    writer_str(&out, "{\"seq\":");
+    writer_decimal(&out, ++audit->last);
+
+    size_t len = out.len;
     struct stored **slot = &audit->ring[audit->last % audit->config.ring], *old = *slot;
 
     stored->record.seq = audit->last;

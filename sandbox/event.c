@@ -1,7 +1,5 @@
 #include "sandbox/event.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -59,7 +57,7 @@ static void put_text(struct writer *out, const char *key, const char *text)
 static void put_number(struct writer *out, const char *key, uint64_t number)
 {
     put_key(out, key);
-    writer_printf(out, "%" PRIu64, number);
+    writer_decimal(out, number);
 }
 
 static void put_flow(struct writer *out, const struct audit_event *event)

@@ -1,6 +1,7 @@
 /* Spans, the cursor, the writer, host names, escaping and errors. */
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/hostname.h"
 #include "base/text.h"
@@ -82,6 +83,21 @@ static void overflow_sticks(void **state)
     assert_true(w.overflow);
 }
 
+static void numbers_and_times_are_written_in_full(void **state)
+{
+    uint8_t buffer[23];
+    struct writer w = writer_of(buffer, sizeof(buffer));
+
+    (void)state;
+    writer_decimal(&w, 0);
+    writer_decimal(&w, 10);
+    writer_decimal(&w, UINT64_MAX);
+    assert_true(!w.overflow && span_is(writer_span(&w), "01018446744073709551615"));
+    assert_string_equal(time_text(86400987).text, "1970-01-02T00:00:00.987Z");
+    assert_string_equal(time_text(86400005).text, "1970-01-02T00:00:00.005Z");
+    assert_string_equal(time_text(86401000).text, "1970-01-02T00:00:01.000Z");
+}
+
 static void host_names_are_validated(void **state)
 {
     static const char *const bad[] = {"", ".", "a..", ".a", "a..b", "a b", "1.2.3.4", "a.1", "1."};
@@ -150,6 +166,7 @@ int main(void)
         cmocka_unit_test(numbers_never_wrap),
         cmocka_unit_test(a_failed_read_consumes_nothing),
         cmocka_unit_test(overflow_sticks),
+        cmocka_unit_test(numbers_and_times_are_written_in_full),
         cmocka_unit_test(host_names_are_validated),
         cmocka_unit_test(escaping_keeps_only_harmless_text),
         cmocka_unit_test(errors_gain_context),
