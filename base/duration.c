@@ -1,6 +1,9 @@
 #include "base/duration.h"
 
+#include <inttypes.h>
+
 #include "base/text.h"
+#include "base/writer.h"
 
 /* Nine digits of days still fit in 64 bits of milliseconds, with room to add a date. */
 #define NUMBER_MAX 999999999
@@ -73,4 +76,15 @@ bool duration_parse(struct span text, int64_t *ms, struct error *err)
            fail(err, ERROR_INVALID,
                 "\"%s\" is not a duration such as 60s or 1h30m (the units are ms, s, m, h and d)",
                 quoted(text).text);
+}
+
+struct duration_text duration_text(int64_t ms)
+{
+    struct duration_text text = {"0s"};
+    struct writer out = writer_of(text.text, sizeof(text.text) - 1);
+
+    for (size_t unit = ARRAY_LEN(UNITS); unit-- > 0; ms %= UNITS[unit].ms)
+        if (ms >= UNITS[unit].ms)
+            writer_printf(&out, "%" PRId64 "%s", ms / UNITS[unit].ms, UNITS[unit].name);
+    return text;
 }

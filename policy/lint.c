@@ -130,6 +130,20 @@ static void look_for_shared_hosts(struct lint *lint, const struct ruleset *allow
     }
 }
 
+/* A preset's rules are in no file of the user's. */
+static void look_at_grantable(struct lint *lint, const struct grantable *entry)
+{
+    const struct ruleset *set = &entry->rules->rules[SIDE_ALLOW];
+
+    for (size_t i = 0; json_object_get(entry->document, "host") && i < set->rules.count; i++) {
+        const struct rule *rule = set->rules.items[i];
+
+        if (!warn_of_search(lint, rule) && !warn_of_no_effect(lint, rule) &&
+            !json_object_get(entry->document, "reason"))
+            warn_of_suffix(lint, rule);
+    }
+}
+
 void stack_lint(const struct stack *stack, const struct linter *linter)
 {
     const struct ruleset *allows = layer_rules(&stack->layers[0], 0, SIDE_ALLOW);
@@ -144,5 +158,7 @@ void stack_lint(const struct stack *stack, const struct linter *linter)
     }
     for (size_t i = 0; i < denies->rules.count && !lint.stopped; i++)
         warn_of_search(&lint, denies->rules.items[i]);
+    for (size_t i = 0; i < stack_own_policy(stack)->grantable.count && !lint.stopped; i++)
+        look_at_grantable(&lint, &stack_own_policy(stack)->grantable.items[i]);
     look_for_shared_hosts(&lint, allows);
 }

@@ -13,15 +13,16 @@ enum {
     KEY_DENY,
     KEY_INTERCEPT,
     KEY_TESTS,
+    KEY_GRANTABLE,
     KEY_COUNT
 };
 
 static const struct key_names KEYS = {
     .known = (const char *const[]){"default", "mode", "dns", "on_deny", "version", "include",
-                                   "allow", "deny", "intercept", "tests", NULL},
-    .unsupported = (const char *const[]){"grantable", "limits", NULL},
+                                   "allow", "deny", "intercept", "tests", "grantable", NULL},
+    .unsupported = (const char *const[]){"limits", NULL},
     .hint = "a policy has the keys version, default, mode, dns, on_deny, include, allow, deny, "
-            "intercept and tests",
+            "intercept, grantable and tests",
 };
 
 static bool load_version(struct loader *loader, const struct node *node)
@@ -102,6 +103,8 @@ static void load_root(struct loader *loader, const struct node *root)
             load_version(loader, values[key]);
         else if (key == KEY_TESTS)
             load_tests(loader, values[key]);
+        else if (key == KEY_GRANTABLE)
+            loader_each_entry(loader, values[key], "grantable", SIDE_ALLOW, load_grantable);
         else if (key == KEY_INTERCEPT)
             loader_each_entry(loader, values[key], "intercept", SIDE_ALLOW, load_intercept);
         else

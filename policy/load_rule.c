@@ -76,18 +76,26 @@ static bool read_private(struct loader *loader, struct draft *draft, const struc
     return true;
 }
 
-static bool read_reason(struct loader *loader, struct draft *draft, const struct node *node)
+const char *loader_keep_reason(struct loader *loader, const struct node *node)
 {
     if (!loader_is_scalar(loader, node, "reason"))
-        return false;
+        return NULL;
     if (node->len > REASON_MAX_BYTES) {
         error_set(loader->err, ERROR_TOO_BIG, "the reason is longer than the limit of %d bytes",
                   REASON_MAX_BYTES);
-        return loader_report(loader, node);
+        loader_report(loader, node);
+        return NULL;
     }
-    if (memchr(node->text, 0, node->len))
-        return loader_fail(loader, node, "a reason cannot hold a NUL");
-    draft->origin.reason = loader_keep(loader, node);
+    if (memchr(node->text, 0, node->len)) {
+        loader_fail(loader, node, "a reason cannot hold a NUL");
+        return NULL;
+    }
+    return loader_keep(loader, node);
+}
+
+static bool read_reason(struct loader *loader, struct draft *draft, const struct node *node)
+{
+    draft->origin.reason = loader_keep_reason(loader, node);
     return draft->origin.reason != NULL;
 }
 

@@ -46,6 +46,9 @@ bool is_plain_name(struct span name);
 /* A copy of a scalar's text that lives as long as the policy. If NULL, that is reported. */
 const char *loader_keep(struct loader *loader, const struct node *node);
 
+/* The same for the value of a "reason". */
+const char *loader_keep_reason(struct loader *loader, const struct node *node);
+
 /* Adds a scalar's text and place to a list of the policy's. */
 bool loader_add_origin(struct loader *loader, origin_list *list, const struct node *node);
 
@@ -55,6 +58,7 @@ void loader_each_entry(struct loader *loader, const struct node *list, const cha
                        bool (*load)(struct loader *, enum side, const struct node *));
 
 void load_tests(struct loader *loader, const struct node *map);
+bool load_grantable(struct loader *loader, enum side side, const struct node *node);
 
 /* Loads one entry of `allow` or `deny`, in the short or the long form. */
 bool load_rule(struct loader *loader, enum side side, const struct node *node);

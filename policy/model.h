@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "policy/grantable.h"
 #include "policy/ruleset.h"
 #include "policy/stack.h"
 
@@ -40,6 +41,7 @@ struct policy {
     atomic_uint references;
     bool settings[SETTING_COUNT];
     bool states_default;
+    ARRAY(struct grantable) grantable;
     ARRAY(struct list_rule) lists;
     struct ruleset rules[SIDE_COUNT];
     /* All request rules. Those that allow are among the allows too; the others close and open

@@ -79,6 +79,7 @@ void policy_unref(struct policy *policy)
     free(policy->patterns.items);
     for (size_t i = 0; i < policy->lists.count; i++)
         free(policy->lists.items[i].rule);
+    grantable_free(policy);
     free(policy->lists.items);
     for (size_t i = 0; i < policy->strings.count; i++)
         free(policy->strings.items[i]);
@@ -113,7 +114,8 @@ json_t *rule_to_json(const struct rule *rule, bool whole)
 size_t policy_count_values(const struct policy *policy)
 {
     const size_t frame = 32, long_form = 7;
-    size_t count = frame + policy->includes.count + long_form * policy->lists.count;
+    size_t count = frame + policy->includes.count + long_form * policy->lists.count +
+                   (frame + GRANTABLE_MAX_PORTS) * policy->grantable.count;
 
     for (size_t i = 0; i < policy->requests.rules.count; i++)
         count += long_form + policy->requests.rules.items[i]->request->value_count;
@@ -202,8 +204,10 @@ static json_t *normal_form(const struct policy *policy, bool whole)
                                 json_string(policy->settings[setting] ? words->on : words->off)))
             return NULL;
     }
-    return add_lists(object, policy, whole) && add_tests(object, policy) ? json_incref(object)
-                                                                         : NULL;
+    return add_lists(object, policy, whole) && grantable_to_json(policy, object) &&
+                   add_tests(object, policy)
+               ? json_incref(object)
+               : NULL;
 }
 
 json_t *policy_to_json(const struct policy *policy)

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "policy/model.h"
+
 static const struct preset PRESETS[] = {
 #include "presets.inc"
 };
@@ -41,4 +43,10 @@ struct policy *preset_policy(const char *name)
 
     pthread_mutex_unlock(&lock);
     return policy;
+}
+
+bool preset_only_allows(const struct policy *preset)
+{
+    return preset->rules[SIDE_ALLOW].rules.count && !preset->rules[SIDE_DENY].rules.count &&
+           !preset->includes.count && !preset->lists.count;
 }

@@ -20,3 +20,6 @@ const struct preset *preset_named(const char *name);
 
 /* The compiled preset, borrowed. NULL if there is none of that name, or no memory. */
 struct policy *preset_policy(const char *name);
+
+/* Whether a compiled preset is a list of allowed hosts, and nothing else. */
+bool preset_only_allows(const struct policy *preset);

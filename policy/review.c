@@ -4,7 +4,7 @@
  */
 #include "policy/review.h"
 
-#include "policy/judge.h"
+#include "policy/sample.h"
 
 #define NO_POINT UINT32_MAX
 
@@ -25,29 +25,9 @@ static bool is_below(struct span name, const struct hostname *parent)
 static bool denies_all_hosts(const struct rule *deny, void *context)
 {
     const struct walk *walk = context;
-    const struct rule_spec *spec = walk->hosts;
 
-    if (!ports_cover(&deny->ports, walk->point >> 16, (uint16_t)walk->point))
-        return false;
-    if (spec->kind == RULE_EXACT || spec->kind == RULE_ADDRESS || deny->kind == RULE_ANY_NAME)
-        return true;
-    return spec->kind == RULE_BELOW && (deny->kind == RULE_TREE || deny->kind == RULE_BELOW) &&
-           deny->depth <= spec->name.len;
-}
-
-/* A flow that every deny of all these hosts matches. `name` is room for its name. */
-static struct flow sample(const struct rule_spec *spec, struct hostname *name)
-{
-    char text[HOSTNAME_MAX + 2];
-    struct writer out = writer_of(text, sizeof(text));
-
-    if (spec->kind == RULE_ADDRESS)
-        return (struct flow){.prefix = spec->prefix};
-    if (spec->kind != RULE_EXACT)
-        writer_str(&out, spec->kind == RULE_BELOW ? "x." : "x");
-    if (spec->kind == RULE_EXACT || spec->kind == RULE_BELOW)
-        writer_put(&out, hostname_span(&spec->name));
-    return (struct flow){.name = hostname_parse(writer_span(&out), name) ? name : NULL};
+    return ports_cover(&deny->ports, walk->point >> 16, (uint16_t)walk->point) &&
+           rule_holds_all(deny, walk->hosts);
 }
 
 static bool note_allow(const struct rule *allow, void *context)
@@ -61,7 +41,8 @@ static bool note_allow(const struct rule *allow, void *context)
     return false;
 }
 
-/* For the allows that a search with sample() does not settle. Any name may lie at any address. */
+/* For the allows that a search with flow_sample() does not settle. Any name may lie at any address.
+ */
 static bool may_meet(const struct rule *allow, const struct rule_spec *ours)
 {
     struct rule_spec theirs;
@@ -120,7 +101,7 @@ static bool all_closed(const struct stack *stack, const struct ports *ports, str
 {
     struct port_run runs[PORTS_MAX_RUNS];
     struct hostname name;
-    struct flow flow = sample(walk.hosts, &name);
+    struct flow flow = flow_sample(walk.hosts, &name);
 
     for (size_t i = 0, count = ports_runs(ports, runs); i < count; i++) {
         /* Nothing listens on port 0. */

@@ -80,7 +80,7 @@ MISTAKES = [
     ("```yaml\nallow: []\n```\n", "1:1", "Markdown fence"),
     ('{"allow": ["a.test"', "1:20", "the text ends"),
     *[(f"{key}: []", "1:1", f'"{key}" is not supported by this version')
-      for key in ("grantable", "limits")],
+      for key in ("limits",)],
 ]
 
 LIMITS = {

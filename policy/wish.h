@@ -1,0 +1,35 @@
+/*
+ * What a sandbox asks for: the body of its POST /grants, which is untrusted. It is sifted as JSON
+ * before the loader sees it, so no pattern of a sandbox's is ever compiled. A preset is replaced by
+ * its rules here: a name could come to mean something else after an approver has read it.
+ */
+#pragma once
+
+#include "policy/stack.h"
+
+#define WISH_MAX_RULES 64
+#define WISH_MAX_BYTES 4096 /* of its rules, as JSON in normal form */
+#define WISH_MAX_REASON 512
+
+/* A zeroed one is empty. */
+struct wish {
+    struct policy *rules;
+    json_t *allow;   /* the same in normal form, sorted */
+    json_t *include; /* the presets that some of them came from */
+    bool plain;      /* no rule has conditions */
+    int64_t ttl;     /* 0 if none was given */
+    char *reason;    /* escaped; or NULL */
+};
+
+/* Fails with ERROR_CONFLICT for what the stack denies, or no sandbox may ask for. Free it even so.
+ */
+MUST_USE bool wish_read(struct span body, const struct stack *stack, struct wish *out,
+                        struct error *err);
+void wish_free(struct wish *wish);
+
+/* Fails, with ERROR_CONFLICT, if a grant of one of its rules would open nothing. The message is fit
+ * for the sandbox: it says nothing of a ceiling's rules, nor of whose an address is. */
+MUST_USE bool wish_check(const struct wish *wish, const struct stack *stack, struct error *err);
+
+/* A grant's "ttl": a duration, or a number of seconds. */
+MUST_USE bool ttl_from_json(const json_t *ttl, int64_t *ms, struct error *err);
