@@ -139,6 +139,8 @@ static int open_socket(struct dial *dial, const struct ip *address)
                       : socket(name.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     uint32_t mark = MARK_DIAL;
 
+    if (fd >= 0 && plan->eager)
+        socket_hold_ack(fd);
     if (fd < 0 || !socket_tune(fd) ||
         (plan->proxy->mark_dials &&
          setsockopt(fd, SOL_SOCKET, SO_MARK, &mark, sizeof(mark)) != 0) ||

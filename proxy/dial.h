@@ -38,7 +38,8 @@ struct dial_plan {
     const struct hostname *name; /* or NULL */
     bool direct;                 /* `wanted` itself is tried first */
     bool verified;               /* `wanted` is known to be an address of `name` */
-    bool http; /* it will carry plain HTTP/1 requests, and neither a CONNECT nor a WebSocket */
+    bool http;  /* it will carry plain HTTP/1 requests, and neither a CONNECT nor a WebSocket */
+    bool eager; /* bytes will be written as soon as it is connected */
 
     /* For a door: both loopback addresses are tried. With `sockets`, for IPv4 and IPv6, which
      * dial_start() takes, that loopback is theirs. */

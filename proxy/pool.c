@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 
+/* A user's pipes share an allowance of pages, so only the first few are large. */
+#define LARGE_PIPES 8
+#define LARGE_PIPE_SIZE (1 << 20)
 #define PIPE_SIZE (256 << 10)
 #define PIPES_LENT_MAX 64
 
@@ -39,7 +42,8 @@ bool pool_take_pipe(struct pool *pool, struct pipe *out)
     if (pool->pipe_count) {
         *out = pool->pipes[--pool->pipe_count];
     } else if (pool->pipes_lent < PIPES_LENT_MAX && pipe2(fds, O_CLOEXEC | O_NONBLOCK) == 0) {
-        fcntl(fds[0], F_SETPIPE_SZ, PIPE_SIZE);
+        if (pool->pipes_lent >= LARGE_PIPES || fcntl(fds[0], F_SETPIPE_SZ, LARGE_PIPE_SIZE) < 0)
+            fcntl(fds[0], F_SETPIPE_SZ, PIPE_SIZE);
         *out = (struct pipe){fds[0], fds[1]};
     } else {
         return false;

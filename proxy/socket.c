@@ -13,6 +13,14 @@ bool socket_tune(int fd)
            setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)) == 0;
 }
 
+void socket_hold_ack(int fd)
+{
+    int on = 1;
+
+    /* Unlike TCP_QUICKACK, this delays no later acknowledgement. */
+    setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &on, sizeof(on));
+}
+
 void reset_socket(int fd)
 {
     struct linger abort_at_once = {.l_onoff = 1, .l_linger = 0};

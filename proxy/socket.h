@@ -9,6 +9,9 @@ extern const struct ip LOOPBACKS[2];
 /* Sets the options that every relayed TCP socket has. */
 MUST_USE bool socket_tune(int fd);
 
+/* Before connect(): the handshake's last packet waits, up to 200 ms, to go with the first bytes. */
+void socket_hold_ack(int fd);
+
 /* Closes a TCP socket with a reset. */
 void reset_socket(int fd);
 
