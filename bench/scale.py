@@ -25,8 +25,9 @@ TIMED = ("attach", "update", "grant")
 
 
 class Host:
-    def __init__(self, site: Site, size: int) -> None:
+    def __init__(self, site: Site, size: int, same_addresses: bool) -> None:
         self.size, self.dice = size, random.Random(1)
+        self.policy = lambda: policy(self.dice, same_addresses)
         self.found: dict[str, list[float]] = defaultdict(list)
         # Both ends of a pair stand for sandboxes, which halves the time to make them.
         links = "".join(f"link add sbs{number} numtxqueues 1 numrxqueues 1 type veth "
@@ -41,7 +42,7 @@ class Host:
         self.found[what].append(meters.own_kilobytes(self.weir.pids()))
 
     def attach(self, what: str, number: int) -> None:
-        self.client.call(what, "PUT", f"/v1/sandboxes/s{number}", attachment(number, self.dice))
+        self.client.call(what, "PUT", f"/v1/sandboxes/s{number}", attachment(number, self.policy()))
 
     def fill(self) -> None:
         before = meters.kernel_kilobytes()
@@ -55,7 +56,7 @@ class Host:
         path, call = f"/v1/sandboxes/s{number}", self.client.call
         call("detach", "DELETE", path)
         self.attach("attach", number)
-        call("update", "PUT", f"{path}/policy", policy(self.dice))
+        call("update", "PUT", f"{path}/policy", self.policy())
         call("grant", "PUT", f"{path}/grants/step",
              {"allow": ["docs.example.net", address_rules(self.dice)[0]], "ttl": "10m"})
         call("revoke", "DELETE", f"{path}/grants/step")
@@ -78,7 +79,8 @@ def rest(hosts: list[Host]) -> None:
     before = [meters.own_seconds(host.weir.pids()) for host in hosts]
     time.sleep(IDLE_SECONDS)
     for host, used in zip(hosts, before):
-        host.found["idle"].append((meters.own_seconds(host.weir.pids()) - used) / IDLE_SECONDS * 100)
+        spent = meters.own_seconds(host.weir.pids()) - used
+        host.found["idle"].append(100 * spent / IDLE_SECONDS)
 
 
 def measure(hosts: list[Host]) -> None:
@@ -125,11 +127,14 @@ def rows(few: Host, many: Host) -> list[list[str]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sandboxes", type=int, default=10000, help="on the larger host (10000)")
-    size = parser.parse_args().sandboxes
-    if not FEW < size <= 65000:
+    parser.add_argument("--same-addresses", action="store_true",
+                        help="let the policies differ in their names alone")
+    options = parser.parse_args()
+    if not FEW < (size := options.sandboxes) <= 65000:
         parser.error(f"--sandboxes must be above {FEW} and at most 65000")
     with ExitStack() as stack:
-        hosts = [Host(stack.enter_context(closing(Site())), count) for count in (FEW, size)]
+        hosts = [Host(stack.enter_context(closing(Site())), count, options.same_addresses)
+                 for count in (FEW, size)]
         measure(hosts)
     found = rows(*hosts)
     print(f"{report.machine()}.\n")

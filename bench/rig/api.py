@@ -47,14 +47,16 @@ def address_rules(dice: random.Random) -> list[str]:
             f"[2001:db8:{dice.randrange(0x1000, 0x10000):x}::/48]:443"]
 
 
-def policy(dice: random.Random) -> dict[str, list[str]]:
+def policy(dice: random.Random, same_addresses: bool) -> dict[str, list[str]]:
+    """Its names are its own. So are its address rules, unless `same_addresses`."""
     team = f"team{dice.getrandbits(32)}"
     names = ["example.com", "*.example.org", f"{team}.example.net", f"git.{team}.example.net:22",
              *(f"api{index}.{team}.example.com" for index in range(6))]
-    return {"allow": names + address_rules(dice),
-            "deny": [f"{team}.example.org", f"198.51.100.{dice.randrange(256)}"]}
+    places = random.Random(0) if same_addresses else dice
+    return {"allow": names + address_rules(places),
+            "deny": [f"{team}.example.org", f"198.51.100.{places.randrange(256)}"]}
 
 
-def attachment(number: int, dice: random.Random) -> dict[str, object]:
-    return {"interface": f"sbs{number}", "policy": policy(dice), "labels": {"number": str(number)},
+def attachment(number: int, rules: dict[str, list[str]]) -> dict[str, object]:
+    return {"interface": f"sbs{number}", "policy": rules, "labels": {"number": str(number)},
             "addresses": [f"10.76.{number >> 8}.{number & 255}", f"fd00:76::{number:x}"]}

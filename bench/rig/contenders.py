@@ -122,6 +122,7 @@ class Contender:
 
     title = "Kernel, no filter"
     jobs = {"connections", "latency", "stream", "streams", "idle", "tls", "tls-stream", "http"}
+    warm_up = 1  # Connections to make before its memory is measured.
 
     def __init__(self, site: Site) -> None:
         self.site, self.lab = site, site.lab
@@ -211,6 +212,7 @@ class Dnsmasq(Peer):
 class Weir(Contender):
     title, jobs = "weir", Contender.jobs | {"dns"}
     flags: list[str] = []
+    warm_up = 16384  # Two events each fill its ring of recent ones, which then grows no more.
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)

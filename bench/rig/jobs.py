@@ -78,7 +78,9 @@ def idle(contender: Contender, _: float) -> Figures:
     """In a fresh process, since one that has freed memory would use that first."""
     contender.stop()
     contender.start()
-    connections(contender, 0.2)
+    warmed = 0.0
+    while warmed < contender.warm_up and not (found := connections(contender, 0.5))["failures"]:
+        warmed += found["rate"] * 0.5
     pids = contender.pids()
     before = meters.own_kilobytes(pids)
     with contender.site.guest.node.start(contender.site.load("idle", IDLE, 20), text=True,
