@@ -26,3 +26,8 @@ static inline bool bucket_take(struct bucket *bucket, struct rate rate, int64_t 
     bucket->spent += 1000;
     return true;
 }
+
+static inline void bucket_refund(struct bucket *bucket)
+{
+    bucket->spent -= 1000;
+}

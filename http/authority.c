@@ -17,12 +17,15 @@ static bool read_host(struct cursor *in, struct http_authority *out)
 bool http_authority_parse(struct span text, struct http_authority *out)
 {
     struct cursor in = cursor_of(text);
-    uint64_t port;
+    uint64_t port = 0;
 
     if (!read_host(&in, out) || !(cursor_done(&in) || cursor_literal(&in, ":")))
         return false;
     out->has_port = !cursor_done(&in);
-    return !out->has_port || span_to_uint(cursor_rest(&in), UINT16_MAX, &port);
+    if (out->has_port && !span_to_uint(cursor_rest(&in), UINT16_MAX, &port))
+        return false;
+    out->port = (uint16_t)port;
+    return true;
 }
 
 bool http_same_host(const struct http_authority *a, const struct http_authority *b)

@@ -8,6 +8,7 @@ struct http_authority {
     struct ip ip; /* of family IP_NONE if the host is a name */
     struct hostname name;
     bool has_port;
+    uint16_t port;
 };
 
 /* Fails on user information, and on a host that is neither a name nor a plain address. */

@@ -1,17 +1,36 @@
+#include "http/head.h"
 #include "http/watch.h"
 
-static const char *reason_phrase(unsigned status)
+const char *http_reason_phrase(unsigned status)
 {
-    switch (status) {
-    case 400:
-        return "Bad Request";
-    case 403:
-        return "Forbidden";
-    case 421:
-        return "Misdirected Request";
-    default:
-        return "Bad Gateway";
-    }
+    static const struct {
+        unsigned status;
+        const char *phrase;
+    } usual[] = {
+        {100, "Continue"},
+        {200, "OK"},
+        {201, "Created"},
+        {204, "No Content"},
+        {301, "Moved Permanently"},
+        {302, "Found"},
+        {304, "Not Modified"},
+        {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {408, "Request Timeout"},
+        {421, "Misdirected Request"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {500, "Internal Server Error"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(usual); i++)
+        if (usual[i].status == status)
+            return usual[i].phrase;
+    return "";
 }
 
 void http_write_refusal(struct writer *out, unsigned status, const char *text)
@@ -24,6 +43,6 @@ void http_write_refusal(struct writer *out, unsigned status, const char *text)
                   "Content-Length: %zu\r\n"
                   "Connection: close\r\n"
                   "\r\n",
-                  status, reason_phrase(status), strlen(text));
+                  status, http_reason_phrase(status), strlen(text));
     writer_str(out, text);
 }

@@ -10,6 +10,23 @@ bool http_is_tchar(uint8_t c)
            (c != '\0' && strchr("-!#$%&'*+.^_`|~", c));
 }
 
+const char *http_check_bytes(struct span lines)
+{
+    const char *why = NULL;
+
+    for (size_t i = 0; i < lines.len && !why; i++)
+        why = http_check_byte(i ? lines.data[i - 1] : 0, lines.data[i]);
+    return why;
+}
+
+bool http_is_value(struct span value)
+{
+    for (size_t i = 0; i < value.len; i++)
+        if ((value.data[i] < ' ' && value.data[i] != '\t') || value.data[i] == 0x7f)
+            return false;
+    return true;
+}
+
 bool http_read_token(struct cursor *in, struct span *out)
 {
     struct cursor ahead = *in;

@@ -8,6 +8,27 @@
 
 bool http_is_tchar(uint8_t c);
 
+/* Compares a header's name with a string literal; most differ in length. */
+#define HTTP_NAME_IS(name, literal)                                                                \
+    ((name).len == sizeof(literal) - 1 && span_is_nocase(name, literal))
+
+/* Why a byte cannot follow `previous` in a request, outside its body; or NULL. */
+static inline const char *http_check_byte(uint8_t previous, uint8_t c)
+{
+    if (previous == '\r')
+        return c == '\n' ? NULL : "a CR is not followed by LF";
+    if (c == '\n')
+        return "a line ends in LF without CR";
+    if ((c < ' ' && c != '\t' && c != '\r') || c == 0x7f)
+        return "the request has a control byte outside its body";
+    return NULL;
+}
+
+MUST_USE const char *http_check_bytes(struct span lines);
+
+/* Whether it holds no control byte but tabs. */
+bool http_is_value(struct span value);
+
 /* Consumes a token; false if none comes next. */
 MUST_USE bool http_read_token(struct cursor *in, struct span *out);
 

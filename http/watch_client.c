@@ -5,17 +5,6 @@
 
 #define CRLF_LEN 2
 
-static const char *check_byte(uint8_t previous, uint8_t c)
-{
-    if (previous == '\r')
-        return c == '\n' ? NULL : "a CR is not followed by LF";
-    if (c == '\n')
-        return "a line ends in LF without CR";
-    if ((c < ' ' && c != '\t' && c != '\r') || c == 0x7f)
-        return "the request has a control byte outside its body";
-    return NULL;
-}
-
 /* Finds the next line, without its CRLF. If there is none, `out` asks for more or refuses. */
 static bool scan_line(struct http_scan *scan, struct span bytes, struct span *line,
                       struct step *out)
@@ -27,7 +16,7 @@ static bool scan_line(struct http_scan *scan, struct span bytes, struct span *li
     if (scan->at && !cursor_u8(&in, &previous))
         previous = 0;
     for (; cursor_u8(&in, &c); previous = c) {
-        out->why = check_byte(previous, c);
+        out->why = http_check_byte(previous, c);
         if (out->why)
             return false;
         scan->at++;

@@ -7,6 +7,7 @@
  *     reach.c    gets the flow its server, from dial.c
  *     refusal.c  answers a refused client
  *     door.c     starts flows that need no judging
+ *     inspect/   takes over a flow whose name has a request rule
  *     flow.c     runs those in turn, and ends the flow
  *
  * None of the others frees a flow: they set its phase, and flow_run() acts on that.
@@ -47,11 +48,12 @@ struct side {
 };
 
 enum phase {
-    PHASE_WAITING,  /* for the client to say whom it wants; nothing is dialled */
-    PHASE_ADMITTED, /* the policy allows it; the server is being dialled, or is connected */
-    PHASE_ANSWERED, /* refused: the server is gone, and the client is getting weir's answer */
-    PHASE_DRAINING, /* over, but a socket still has bytes to send, which a revocation could stop */
-    PHASE_RESET,    /* to be reset now */
+    PHASE_WAITING,   /* for the client to say whom it wants; nothing is dialled */
+    PHASE_ADMITTED,  /* the policy allows it; the server is being dialled, or is connected */
+    PHASE_ANSWERED,  /* refused: the server is gone, and the client is getting weir's answer */
+    PHASE_DRAINING,  /* over, but a socket still has bytes to send, which a revocation could stop */
+    PHASE_INSPECTED, /* an inspected session has, or is about to get, the client */
+    PHASE_RESET,     /* to be reset now */
 };
 
 enum protocol {
@@ -102,12 +104,14 @@ struct flow {
     struct hostname name;
     bool verified;              /* `dialled` is known to be an address of `name` */
     bool tunnel;                /* it may carry other names, so it also needs leave to have none */
+    bool inspected;             /* it is a session's, which judges each request and each address */
     bool admitted, refused;     /* at any time so far */
     bool announced, logged_end; /* it has its first event, and its last */
     const char *error;
 
     enum due due;
     struct dial *dial;
+    struct session *session;
     struct passage passage;
     char *refusal; /* an HTTP response that waits for its turn */
 };

@@ -1,7 +1,9 @@
 #include "proxy/socket.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 const struct ip LOOPBACKS[2] = {{IP_V4, {127, 0, 0, 1}}, {IP_V6, {[15] = 1}}};
 
@@ -27,6 +29,24 @@ void reset_socket(int fd)
 
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &abort_at_once, sizeof(abort_at_once));
     close(fd);
+}
+
+bool socket_has_error(int fd)
+{
+    int error = 0;
+    socklen_t len = sizeof(error);
+
+    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len) != 0 || error != 0;
+}
+
+bool socket_has_unsent(int fd)
+{
+    struct tcp_info info;
+    socklen_t len = sizeof(info);
+    int unsent = 0;
+
+    return ioctl(fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0 &&
+           getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &len) == 0 && info.tcpi_state != TCP_CLOSE;
 }
 
 const char *socket_failure(int number)

@@ -15,5 +15,11 @@ void socket_hold_ack(int fd);
 /* Closes a TCP socket with a reset. */
 void reset_socket(int fd);
 
+/* Whether it has been reset, or broke. Asking clears the error. */
+bool socket_has_error(int fd);
+
+/* Whether a TCP socket holds bytes that it may yet send. */
+bool socket_has_unsent(int fd);
+
 /* Why a dial failed, as a constant phrase for the log. */
 const char *socket_failure(int number);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #define TEXT_MAX 1024
+#define HEADER_NAME_MAX 128
 
 const char *event_kind_name(enum event_kind kind)
 {
@@ -38,20 +39,35 @@ static void put_word(struct writer *out, const char *key, const char *word)
     writer_u8(out, '"');
 }
 
-static void put_text(struct writer *out, const char *key, const char *text)
+static void put_string(struct writer *out, struct span text, size_t most)
 {
     char safe[TEXT_MAX];
 
-    if (!text)
-        return;
-    text_escape(span_str(text), safe, sizeof(safe));
-    put_json(out, key, "\"");
-    for (const char *c = safe; *c; c++) {
-        if (*c == '"' || *c == '\\')
+    text_escape(text, safe, most);
+    writer_u8(out, '"');
+    for (const char *rest = safe; *rest;) {
+        size_t plain = strcspn(rest, "\"\\");
+
+        writer_put(out, span_of(rest, plain));
+        rest += plain;
+        if (*rest) {
             writer_u8(out, '\\');
-        writer_u8(out, (uint8_t)*c);
+            writer_u8(out, (uint8_t)*rest++);
+        }
     }
     writer_u8(out, '"');
+}
+
+static void put_span(struct writer *out, const char *key, struct span text)
+{
+    put_key(out, key);
+    put_string(out, text, TEXT_MAX);
+}
+
+static void put_text(struct writer *out, const char *key, const char *text)
+{
+    if (text)
+        put_span(out, key, span_str(text));
 }
 
 static void put_number(struct writer *out, const char *key, uint64_t number)
@@ -80,6 +96,25 @@ static void put_flow(struct writer *out, const struct audit_event *event)
     put_text(out, "error", event->error);
 }
 
+static void put_request(struct writer *out, const struct audit_event *event)
+{
+    if (event->method.len)
+        put_span(out, "method", event->method);
+    if (event->path.len)
+        put_span(out, "path", event->path);
+    if (event->status)
+        put_number(out, "status", event->status);
+    if (event->injected_count) {
+        put_key(out, "injected");
+        for (size_t i = 0; i < event->injected_count; i++) {
+            writer_u8(out, i ? ',' : '[');
+            put_string(out, span_str(event->injected[i]), HEADER_NAME_MAX);
+        }
+        writer_u8(out, ']');
+    }
+    put_text(out, "handler", event->handler);
+}
+
 static void put_grounds(struct writer *out, const struct verdict *verdict)
 {
     if (verdict->outcome != OUTCOME_ALLOW) {
@@ -103,6 +138,7 @@ void event_write(const struct audit_event *event, int64_t wall, struct writer *o
     put_word(out, "kind", event_kind_name(event->kind));
     put_word(out, "verdict", outcome_name(event->verdict.outcome));
     put_flow(out, event);
+    put_request(out, event);
     put_grounds(out, &event->verdict);
     if (event->revision)
         put_number(out, "revision", event->revision);

@@ -33,6 +33,13 @@ struct audit_event {
     uint64_t bytes_out, bytes_in;
     const char *error; /* why something allowed failed all the same */
 
+    /* Of an inspected request. */
+    struct span method, path;
+    unsigned status;
+    const char *const *injected; /* the names of headers */
+    size_t injected_count;
+    const char *handler;
+
     const char *actor, *action;
     const char *change; /* JSON */
     uint64_t count;     /* of events lost */

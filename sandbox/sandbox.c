@@ -2,8 +2,11 @@
 
 #include "base/clock.h"
 
-static const unsigned QUOTAS[QUOTA_COUNT] = {
-    [QUOTA_FLOWS] = 8192, [QUOTA_LOOKUPS] = 2048, [QUOTA_UDP_FLOWS] = 2048};
+static const unsigned QUOTAS[QUOTA_COUNT] = {[QUOTA_FLOWS] = 8192,
+                                             [QUOTA_LOOKUPS] = 2048,
+                                             [QUOTA_UDP_FLOWS] = 2048,
+                                             [QUOTA_STREAMS] = 2048,
+                                             [QUOTA_WIDE_WINDOWS] = 32};
 static const struct rate ALLOWED_EVENTS = {.per_second = 50000, .burst = 100000};
 static const struct rate DENIED_EVENTS = {.per_second = 500, .burst = 2000};
 

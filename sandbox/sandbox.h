@@ -16,9 +16,11 @@
 
 /* What a sandbox may hold at once. */
 enum quota {
-    QUOTA_FLOWS,     /* proxied connections, with those to the resolver */
-    QUOTA_LOOKUPS,   /* DNS queries that wait: the sandbox's, and those sent upstream for it */
-    QUOTA_UDP_FLOWS, /* relayed ones */
+    QUOTA_FLOWS,        /* proxied connections, with those to the resolver */
+    QUOTA_LOOKUPS,      /* DNS queries that wait: the sandbox's, and those sent upstream for it */
+    QUOTA_UDP_FLOWS,    /* relayed ones */
+    QUOTA_STREAMS,      /* inspected HTTP/2 requests */
+    QUOTA_WIDE_WINDOWS, /* inspected HTTP/2 responses with a wide flow-control window */
     QUOTA_COUNT,
 };
 

@@ -1,0 +1,59 @@
+/*
+ * The head of an HTTP/1 message, taken apart so that it can be written anew. No I/O.
+ *
+ * A request is held to the grammar of http/request.h, a response only to what its framing needs.
+ * What concerns one connection alone (Connection and all that it lists, Transfer-Encoding, ...)
+ * is set apart from the headers that go on.
+ */
+#pragma once
+
+#include "base/header.h"
+#include "http/request.h"
+#include "http/response.h"
+
+#define HTTP_HEAD_MAX 65536
+#define HTTP_HEADERS_MAX 256
+
+/* Its spans point into the text that it was read from. */
+struct http_head {
+    struct span method, path;
+    struct span query;     /* with its "?" */
+    struct span authority; /* empty if an HTTP/1.0 request names none */
+    enum http_switch asks; /* an offer of h2c is dropped, and asks for nothing */
+    bool expects_continue;
+
+    unsigned status;
+    struct span reason;
+
+    struct header *headers;
+    size_t count;              /* of those that go on */
+    size_t dropped;            /* of those that do not, which follow them */
+    enum http_framing framing; /* HTTP_FRAMING_LENGTH if and only if `headers` states one */
+    uint64_t length;
+    bool is_1_0;
+    bool closes; /* no message follows it on its connection */
+};
+
+/* The size of the head that `bytes` starts with, or 0 if it is not whole. `*scanned` starts at 0,
+ * and saves looking at the same bytes again. */
+size_t http_head_size(struct span bytes, size_t *scanned);
+
+/* Each puts up to `room` headers in `headers`, and returns NULL, or why it refuses the head. */
+MUST_USE const char *http_read_request(struct span text, struct header *headers, size_t room,
+                                       struct http_head *out);
+MUST_USE const char *http_read_response(struct span text, struct header *headers, size_t room,
+                                        struct http_head *out);
+
+/* The value of the first header of that name; its `data` is NULL if there is none. */
+struct span http_header(const struct http_head *head, const char *name);
+
+bool http_is_hop_by_hop(struct span name);
+
+/* Whether a response with this status ends with its head, whatever its headers say. */
+static inline bool http_is_bodiless(const struct http_head *request, unsigned status)
+{
+    return status < 200 || status == 204 || status == 304 || span_is(request->method, "HEAD");
+}
+
+/* Empty for a status that has no usual one. */
+const char *http_reason_phrase(unsigned status);
