@@ -13,6 +13,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from statistics import median, quantiles
 
 from rig import jobs, meters, report
@@ -27,7 +28,7 @@ TIMED = ("attach", "update", "grant")
 class Host:
     def __init__(self, site: Site, size: int, same_addresses: bool) -> None:
         self.size, self.dice = size, random.Random(1)
-        self.policy = lambda: policy(self.dice, same_addresses)
+        self.policy = partial(policy, self.dice, same_addresses)
         self.found: dict[str, list[float]] = defaultdict(list)
         # Both ends of a pair stand for sandboxes, which halves the time to make them.
         links = "".join(f"link add sbs{number} numtxqueues 1 numrxqueues 1 type veth "
@@ -92,9 +93,9 @@ def measure(hosts: list[Host]) -> None:
     for host in hosts * ROUNDS:
         host.restart()
     for host in hosts:
-        for what, times in host.client.times.items():
-            host.found[what] = [median(times)]
-            host.found[f"{what} p99"] = [quantiles(times, n=100)[-1]]
+        for what, samples in host.client.times.items():
+            host.found[what] = [median(samples)]
+            host.found[f"{what} p99"] = [quantiles(samples, n=100)[-1]]
 
 
 def rows(few: Host, many: Host) -> list[list[str]]:
