@@ -17,7 +17,7 @@ from functools import partial
 from statistics import median, quantiles
 
 from rig import jobs, meters, report
-from rig.api import Client, address_rules, attachment, policy
+from rig.api import Client, address_rules, attachment, make_links, policy
 from rig.contenders import Weir
 from rig.site import Site
 
@@ -30,11 +30,7 @@ class Host:
         self.size, self.dice = size, random.Random(1)
         self.policy = partial(policy, self.dice, same_addresses)
         self.found: dict[str, list[float]] = defaultdict(list)
-        # Both ends of a pair stand for sandboxes, which halves the time to make them.
-        links = "".join(f"link add sbs{number} numtxqueues 1 numrxqueues 1 type veth "
-                        f"peer sbs{number + 1} numtxqueues 1 numrxqueues 1\n"
-                        for number in range(0, size, 2))
-        site.lab.host.configure(f"ip -batch {site.lab.write('links', links)}")
+        make_links(site.lab, size)
         self.weir = Weir(site)
         self.weir.start()
         self.client = Client(self.weir.daemon.socket)

@@ -9,6 +9,8 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from lab.network import Lab
+
 
 class Client:
     """HTTP with nothing but a socket, since http.client would add its own time."""
@@ -55,6 +57,14 @@ def policy(dice: random.Random, same_addresses: bool) -> dict[str, list[str]]:
     places = random.Random(0) if same_addresses else dice
     return {"allow": names + address_rules(places),
             "deny": [f"{team}.example.org", f"198.51.100.{places.randrange(256)}"]}
+
+
+def make_links(lab: Lab, count: int) -> None:
+    """Both ends of a pair stand for sandboxes, which halves the time to make them."""
+    links = "".join(f"link add sbs{number} numtxqueues 1 numrxqueues 1 type veth "
+                    f"peer sbs{number + 1} numtxqueues 1 numrxqueues 1\n"
+                    for number in range(0, count, 2))
+    lab.host.configure(f"ip -batch {lab.write('links', links)}")
 
 
 def attachment(number: int, rules: dict[str, list[str]]) -> dict[str, object]:

@@ -33,12 +33,33 @@ export function svg(tag, attributes, ...children) {
   return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
-// Like fill(), but it leaves what looks the same, and with it the focus and the selection. A link
-// that had the focus has it again.
-export function refill(element, ...children) {
-  const fresh = fill(element.cloneNode(), children);
-  if (fresh.isEqualNode(element)) return;
-  const href = element.contains(document.activeElement) && document.activeElement.href;
-  element.replaceChildren(...fresh.childNodes);
-  if (href) [...element.querySelectorAll("a")].find((link) => link.href === href)?.focus();
+function patchAttributes(element, model) {
+  for (const name of element.getAttributeNames()) {
+    if (!model.hasAttribute(name)) element.removeAttribute(name);
+  }
+  for (const { name, value } of model.attributes) {
+    if (element.getAttribute(name) === value) continue;
+    if (name === "style") element.style.cssText = value; // the CSP refuses it as an attribute
+    else element.setAttribute(name, value);
+  }
 }
+
+function patchChildren(element, model) {
+  const wanted = [...model.childNodes];
+  while (element.childNodes.length > wanted.length) element.lastChild.remove();
+  wanted.forEach((node, index) => {
+    const old = element.childNodes[index];
+    if (!old) element.append(node);
+    else if (old.isEqualNode(node)) return;
+    else if (old.nodeName !== node.nodeName || node instanceof Text) old.replaceWith(node);
+    else {
+      patchAttributes(old, node);
+      patchChildren(old, node);
+    }
+  });
+}
+
+// Like fill(), but it changes only what differs, so that a click, the focus and a selection outlast
+// it. The children must have no listeners.
+export const refill = (element, ...children) =>
+  patchChildren(element, fill(element.cloneNode(), children));

@@ -10,7 +10,7 @@ import { number } from "./text.js";
 const TABS = { overview: "Overview", traffic: "Traffic", sandboxes: "Sandboxes",
   requests: "Requests" };
 const STATES = { connecting: "Connecting", live: "Live", down: "Reconnecting" };
-const THEMES = [["auto", "Auto"], ["light", "Light"], ["dark", "Dark"]];
+const THEMES = [["auto", "Auto theme"], ["light", "Light"], ["dark", "Dark"]];
 
 export function applyTheme(theme = localStorage.getItem("weir.theme") ?? "auto") {
   localStorage.setItem("weir.theme", theme);

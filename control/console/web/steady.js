@@ -1,33 +1,26 @@
 // Guards a button that opens or ends something against a click that was meant for whatever was in
-// its place a moment ago. It works only once it has been on the page, unmoved, for SETTLE_MS.
+// its place a moment ago. It takes a click only once it has stood in one place for SETTLE_MS. A key
+// always works, since the focus follows the button and not its place.
 
-const SETTLE_MS = 700;
+const SETTLE_MS = 600;
 const places = new WeakMap();
 
-// Where it is in the page, however far that is scrolled, and what it would do.
-function placeOf(button) {
-  const { left, top } = button.getBoundingClientRect();
-  const scrolled = button.closest("main")?.scrollTop ?? 0;
-  return [Math.round(left), Math.round(top + scrolled), button.dataset.subject].join();
-}
-
 function check(button) {
-  const place = placeOf(button), time = performance.now();
+  const { left, top } = button.getBoundingClientRect();
+  const place = [left, top].map(Math.round).join(), time = performance.now();
   if (places.get(button)?.place !== place) places.set(button, { place, time });
   const settled = time - places.get(button).time >= SETTLE_MS;
-  button.ariaDisabled = String(!settled);
+  button.classList.toggle("unsettled", !settled);
   return settled;
 }
 
 // The press counts, and not only the release.
 export function steady(button) {
   let pressedEarly = false;
-  button.classList.add("steady");
-  button.ariaDisabled = "true";
+  button.classList.add("steady", "unsettled");
   button.addEventListener("pointerdown", () => (pressedEarly = !check(button)));
   button.addEventListener("click", (event) => {
-    if (!check(button) || pressedEarly) event.stopImmediatePropagation();
-    pressedEarly = false;
+    if (event.detail > 0 && (!check(button) || pressedEarly)) event.stopImmediatePropagation();
   }, { capture: true });
   return button;
 }

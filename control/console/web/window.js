@@ -4,11 +4,15 @@
 import { h } from "./dom.js";
 
 const SPARE_ROWS = 4;
+const POINTING_MS = 3000; // a pointer that has rested for longer holds nothing
+
+const idOf = (item) => `row-${item.seq}`;
 
 export class WindowedList {
   #items = []; // oldest first
   #rows = new Map();
   #active = null;
+  #pointedAt = -Infinity;
   #sheet = h("div.sheet");
 
   constructor(label, makeRow, open) {
@@ -16,6 +20,8 @@ export class WindowedList {
     this.open = open;
     this.element = h("div.window", { role: "listbox", tabindex: 0, "aria-label": label,
       onscroll: () => this.draw(), onkeydown: (event) => this.#onKey(event),
+      onpointermove: () => (this.#pointedAt = performance.now()),
+      onpointerleave: () => (this.#pointedAt = -Infinity),
       onblur: () => this.#activate(document.querySelector("dialog") ? this.#active : null) },
     this.#sheet);
   }
@@ -27,7 +33,7 @@ export class WindowedList {
   // Whether someone is reading it, so that new rows would move what they look at.
   get isHeld() {
     return this.length > 0 && (this.element.scrollTop > 0 || this.#active !== null ||
-      (this.element.matches(":hover") && matchMedia("(hover: hover)").matches));
+      performance.now() - this.#pointedAt < POINTING_MS);
   }
 
   get #rowHeight() {
@@ -70,7 +76,7 @@ export class WindowedList {
 
   #newRow(item) {
     const row = this.makeRow(item);
-    Object.assign(row, { id: `row-${item.seq}`, role: "option" });
+    Object.assign(row, { id: idOf(item), role: "option" });
     row.addEventListener("click", () => this.open(item));
     return row;
   }
@@ -78,7 +84,7 @@ export class WindowedList {
   #activate(index) {
     this.#active = index;
     if (index === null) this.element.removeAttribute("aria-activedescendant");
-    else this.element.setAttribute("aria-activedescendant", `row-${this.#items.at(-1 - index).seq}`);
+    else this.element.setAttribute("aria-activedescendant", idOf(this.#items.at(-1 - index)));
   }
 
   #onKey(event) {

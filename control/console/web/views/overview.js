@@ -28,7 +28,8 @@ function ranking({ rows, exact }, tone, filterFor) {
     const share = h("span.share");
     share.style.width = `${(100 * count) / rows[0][1]}%`;
     return h("li", h("a", { href: link("traffic", filterFor(name)), title: name },
-      share, h("span.name", name), h("span.figure", exact ? "" : "≥ ", number(count))));
+      share, h("span.name", h("bdi", { dir: "ltr" }, name)),
+      h("span.figure", exact ? "" : "≥ ", number(count))));
   }));
 }
 

@@ -3,10 +3,9 @@
 import { call } from "../api.js";
 import { fill, h, refill } from "../dom.js";
 import { mayChange, refreshPending } from "../live.js";
-import { actionButton, badge, choice, countdown, openings, ruleList, sandboxLink }
-  from "../parts.js";
+import { actionButton, badge, choice, countdown, ruleList, sandboxLink } from "../parts.js";
 import { steady } from "../steady.js";
-import { duration, secondsOf } from "../text.js";
+import { duration, flat, secondsOf } from "../text.js";
 
 const TTLS = [60, 300, 900, 3600, 8 * 3600];
 
@@ -31,7 +30,9 @@ export class RequestCard {
     this.request = request;
     this.element = h("li.request", { tabindex: -1, "data-id": request.id },
       h("div.ask", h("h2", sandboxLink(request.sandbox), " asks to reach"), this.#meta),
-      ruleList(openings(request), Infinity), this.#reason, this.#actions, this.#outcome);
+      ruleList(request.allow, Infinity),
+      request.include.length > 0 && h("p.quiet", `With the rules of: ${flat(request.include)}`),
+      this.#reason, this.#actions, this.#outcome);
     fill(this.#actions, mayChange() ? this.#controls()
       : h("span.quiet", "Your token is read-only, so it cannot answer."));
     refill(this.#reason, request.reason &&

@@ -66,7 +66,8 @@ export function requests({ search = "" }, remember) {
     }
     const unseen = matching.filter((request) => !cards.has(request.id));
     const open = [...cards.values()].filter((card) => card.settledAt === null).length;
-    for (const request of unseen.splice(0, Math.min(CARDS_MAX - open, 4 * CARDS_MAX - cards.size))) {
+    const room = Math.min(CARDS_MAX - open, 4 * CARDS_MAX - cards.size);
+    for (const request of unseen.splice(0, room)) {
       cards.set(request.id, new RequestCard(request));
       list.append(cards.get(request.id).element);
     }

@@ -29,10 +29,10 @@ function policies(sandbox) {
   const rulesOf = ({ include = [], allow = [], deny = [] }) =>
     ({ default: "", include, allow, deny });
   return [
-    panel(follows ? `Policy ${follows}` : "Policy",
+    panel(follows ? `Policy “${follows}”` : "Policy",
       policyFacts(follows ? named.get(follows) : sandbox.policy)),
-    ceilings.map((name) => panel(`Ceiling ${name}`, policyFacts(named.get(name)))),
-    included.map((name) => panel(`Included ${name}`, policyFacts(rulesOf(named.get(name))))),
+    ceilings.map((name) => panel(`Ceiling “${name}”`, policyFacts(named.get(name)))),
+    included.map((name) => panel(`Included “${name}”`, policyFacts(rulesOf(named.get(name))))),
   ];
 }
 
@@ -82,12 +82,25 @@ export function sandbox({ id = "" }) {
     h("div.stack", panel("Attachment", about), panel("Can it reach…?", tester(id))));
   const refresh = refresher(load, 2000);
 
+  // A renewal only moves a countdown, and leaves the buttons as they are.
+  let shown;
+  function showGrants(list) {
+    const key = JSON.stringify(list.map((grant) => ({ ...grant, expires: null })));
+    if (key !== shown) {
+      fill(grants, list.length
+        ? h("ul", list.map((grant) => grantRow(id, grant, () => refresh(true))))
+        : h("p.quiet", "None is in force."));
+    }
+    shown = key;
+    grants.querySelectorAll("time").forEach((time, index) => {
+      time.dateTime = time.title = list[index].expires;
+    });
+  }
+
   async function load() {
     try {
       const found = await get(sandboxPath(id));
-      refill(grants, found.grants.length
-        ? h("ul", found.grants.map((grant) => grantRow(id, grant, () => refresh(true))))
-        : h("p.quiet", "None is in force."));
+      showGrants(found.grants);
       refill(rules, policies(found));
       refill(about, attachment(found));
       refill(problem);

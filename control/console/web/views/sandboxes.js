@@ -31,15 +31,14 @@ function table(page, search) {
 
 export function sandboxes({ search = "" }, remember) {
   const body = h("div"), range = h("span", { role: "status" });
-  const back = h("button", { type: "button", onclick: () => turn(starts.slice(0, -1)) }, "Previous");
-  const on = h("button", { type: "button", onclick: () => turn([...starts, next]) }, "Next");
+  const back = h("button", { onclick: () => turn(starts.slice(0, -1)) }, "Previous");
+  const on = h("button", { onclick: () => next && turn([...starts, next]) }, "Next");
   const foot = h("div.foot", { hidden: true }, range, h("div.tools", back, on));
   const refresh = refresher(load, 2000);
   let starts = [], next; // the `after` of each page so far, and of the next
 
   function turn(to) {
-    starts = to;
-    on.disabled = true;
+    [starts, next] = [to, undefined];
     refresh(true);
   }
 

@@ -13,6 +13,8 @@ const KINDS = [["", "Any kind"], ["dns", "DNS"], ["tls", "TLS"], ["http", "HTTP"
   ["udp", "UDP"], ["icmp,ip", "ICMP and other"], ["admin", "Changes"]];
 const SEARCHED = ["sandbox", "host", "addr", "port", "rule", "grant", "code", "reason", "method",
   "path", "action", "actor"];
+const QUERY_TYPES = { 1: "A", 5: "CNAME", 12: "PTR", 15: "MX", 16: "TXT", 28: "AAAA", 33: "SRV",
+  65: "HTTPS" };
 const BACKLOG = 2000;
 const NOTE_MAX = 300;
 
@@ -38,6 +40,7 @@ function noteOf(event) {
   if (event.kind === "admin") return flat(event.change ?? "");
   return [
     event.method && [event.method, event.path, event.status].filter(Boolean).join(" "),
+    event.qtype && (QUERY_TYPES[event.qtype] ?? `type ${event.qtype}`),
     event.cut && "cut",
     event.reason,
     event.error && `failed: ${event.error}`,
@@ -113,9 +116,13 @@ export function traffic(filters, remember) {
       waiting.length > 0 && `: ${number(waiting.length)}${waiting.length < KEPT ? "" : "+"} new`));
   }
 
-  const only = filters.sandbox && h("button.chosen", { type: "button",
-    "aria-label": `Show all sandboxes, not only ${filters.sandbox}`,
-    onclick: () => filter({ sandbox: only.remove() }) }, `${filters.sandbox} ×`);
+  function showAll() {
+    only.remove();
+    filter({ sandbox: "" });
+  }
+
+  const only = filters.sandbox && h("button.chosen", { type: "button", onclick: showAll,
+    "aria-label": `Show all sandboxes, not only ${filters.sandbox}` }, `${filters.sandbox} ×`);
   filter();
   return {
     title: "Traffic",

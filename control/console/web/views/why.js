@@ -41,11 +41,13 @@ function targetOf(event) {
   const { kind, host, addr, pinned } = event;
   if (kind === "ip" || !(host ?? addr)) return null;
   if (event.method && host && event.path?.startsWith("/")) {
-    return `${event.method} http${event.port === 80 ? "" : "s"}://${destination(event)}${event.path}`;
+    const scheme = event.port === 80 ? "http" : "https";
+    return `${event.method} ${scheme}://${destination(event)}${event.path}`;
   }
   if (kind === "icmp") return `${addr.includes(":") ? `[${addr}]` : addr}/icmp`;
   const byAddress = addr && (pinned || event.code === "guarded") && kind !== "dns";
-  return destination(byAddress ? { addr, port: event.port } : event) + (kind === "udp" ? "/udp" : "");
+  const place = destination(byAddress ? { addr, port: event.port } : event);
+  return kind === "udp" ? `${place}/udp` : place;
 }
 
 function grantForm(event, rule, done) {
@@ -61,7 +63,8 @@ function grantForm(event, rule, done) {
 async function showPresent(event, target, place) {
   try {
     const verdict = await explain(event.sandbox, target);
-    fill(place, facts([["Target", code(target)], ...grounds(verdict)]),
+    fill(place, facts([["Target", [code(target),
+      event.kind === "dns" && h("span.quiet", " on port 443")]], ...grounds(verdict)]),
       verdict.suggestion && mayChange() &&
         grantForm(event, verdict.suggestion, () => showPresent(event, target, place)));
   } catch (problem) {
