@@ -45,7 +45,7 @@ static void flow_free(struct flow *flow, bool reset)
     reach_cancel(flow);
     close_side(flow, &flow->sides[CLIENT], reset);
     close_side(flow, &flow->sides[SERVER], reset);
-    event_del(&flow->timer);
+    flow_stop_timer(flow);
     proxy_delist(flow);
     sandbox_give_back(flow->sandbox, QUOTA_FLOWS);
     sandbox_unref(flow->sandbox);
@@ -53,10 +53,25 @@ static void flow_free(struct flow *flow, bool reset)
     free(flow);
 }
 
+static void on_timer(int fd, short what, void *context);
+
+static bool start_timer(struct flow *flow, int64_t ms)
+{
+    if (!flow->timer)
+        flow->timer = evtimer_new(loop_base(flow->proxy->dns.loop), on_timer, flow);
+    return flow->timer && timer_start(flow->timer, ms);
+}
+
 void flow_set_timer(struct flow *flow, int64_t ms)
 {
-    if (!timer_start(&flow->timer, ms))
+    if (!start_timer(flow, ms))
         flow->phase = PHASE_RESET;
+}
+
+void flow_stop_timer(struct flow *flow)
+{
+    event_release(flow->timer);
+    flow->timer = NULL;
 }
 
 static bool has_unsent(const struct side *side)
@@ -97,7 +112,7 @@ static void drain(struct flow *flow)
 
     if (!has_unsent(client) && !has_unsent(server))
         flow_free(flow, client->failed || server->failed);
-    else if (!timer_start(&flow->timer, DRAIN_POLL_MS << flow->drain_polls))
+    else if (!start_timer(flow, DRAIN_POLL_MS << flow->drain_polls))
         flow_free(flow, true);
 }
 
@@ -206,7 +221,6 @@ static struct flow *flow_new(struct proxy *proxy, struct sandbox *sandbox, int f
     flow->wanted = *wanted;
     flow->dialled = wanted->ip;
     flow->sides[SERVER].fd = -1;
-    evtimer_assign(&flow->timer, loop_base(proxy->dns.loop), on_timer, flow);
     if (flow_adopt(flow, CLIENT, fd))
         return flow;
     flow_free(flow, true);

@@ -81,7 +81,7 @@ struct flow {
     struct proxy *proxy;
     struct sandbox *sandbox;
     struct side sides[2];
-    struct event timer;
+    struct event *timer; /* or NULL: an admitted flow has none */
     enum phase phase;
     bool in_grace; /* the timer is for dialling unasked, not yet for giving up */
     uint8_t drain_polls;
@@ -137,6 +137,7 @@ void flow_run(struct flow *flow); /* may free it */
 MUST_USE bool flow_adopt(struct flow *flow, enum side_id id, int fd);
 void flow_drop_server(struct flow *flow);
 void flow_set_timer(struct flow *flow, int64_t ms);
+void flow_stop_timer(struct flow *flow);
 
 /* proxy.c: `shortage` is why a connection cannot be served, or NULL. */
 typedef void (*admit_fn)(void *context, int fd, const union sockaddr_any *peer,

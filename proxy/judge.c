@@ -111,7 +111,7 @@ static void admit(struct flow *flow, const struct ruling *ruling)
     flow->sides[CLIENT].total = 0;
     flow->phase = PHASE_ADMITTED;
     flow->admitted = true;
-    event_del(&flow->timer);
+    flow_stop_timer(flow);
     take_name(flow, ruling);
     reach_prepare(flow, ruling->by_address || flow->verified);
 }

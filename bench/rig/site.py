@@ -10,7 +10,7 @@ from typing import Any
 import dns.message
 import dns.query
 from lab.guests import Guest, Router
-from lab.network import GATEWAY, OTHER, WEB, Lab
+from lab.network import GATEWAY, MANY, OTHER, WEB, Lab
 from lab.node import program
 from lab.tls import Certificates
 from lab.wait import wait_for
@@ -20,7 +20,7 @@ from . import ROOT
 # LIGHT is the name in the recorded hellos, and leads to the origin without ciphers. REAL is nginx.
 LIGHT, REAL = "api.example.com", "www.example.org"
 ORIGINS = {LIGHT: WEB.v4, REAL: OTHER.v4}
-NAMES = [*ORIGINS, *(f"service{number}.example.com" for number in range(48))]
+NAMES = ORIGINS | {f"service{number}.example.com": MANY[number] for number in range(48)}
 RESOLVER = GATEWAY.v4
 
 NGINX_TEMP = ("client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; "
@@ -80,7 +80,7 @@ class Site:
         net.start([program("dnsmasq"), "--keep-in-foreground", "--conf-file=/dev/null",
                    "--pid-file=", "--no-resolv", "--no-hosts", "--local=/#/", "--local-ttl=3600",
                    "--log-facility=/dev/null", "--bind-interfaces", f"--listen-address={RESOLVER}",
-                   *(f"--host-record={name},{ORIGINS.get(name, WEB.v4)}" for name in NAMES)])
+                   *(f"--host-record={name},{address}" for name, address in NAMES.items())])
         for place in (ORIGINS[LIGHT], 443), (ORIGINS[REAL], 80), (RESOLVER, 53):
             wait_for(lambda: listens(net, *place), f"the origin at {place}")
         self.lab.write("guest-resolv.conf", f"nameserver {RESOLVER}\n")
