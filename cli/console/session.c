@@ -37,7 +37,8 @@ static void print_help(const struct session *session)
 {
     if (session->json || !isatty(STDOUT_FILENO))
         return;
-    print_line("\nOpen this link in a browser. It works once, within %d minutes.", TICKET_MINUTES);
+    putchar('\n');
+    print_line("Open this link in a browser. It works once, within %d minutes.", TICKET_MINUTES);
     if (getenv("SSH_CONNECTION"))
         print_line(
             "From your own machine: ssh -L 8080:%s HOST, and put localhost:8080 in the link.",

@@ -11,7 +11,7 @@
 #define VERDICT_WIDTH 12
 #define KIND_WIDTH 7
 #define GAP 2
-#define NOTES_MIN_WIDTH 32
+#define NOTES_MIN_WIDTH 56 /* with less room past the kind, the notes get no column */
 #define NOTES_MAX 8192
 
 /* It is asked for each line, since the window may change under `weir log -f`. */
@@ -57,9 +57,6 @@ static size_t fitting_length(const char *text, size_t width)
 
 static void print_below(char *notes, enum style style, size_t indent, size_t window)
 {
-    if (indent + NOTES_MIN_WIDTH > window)
-        indent = TIME_WIDTH;
-
     size_t width = window > indent + TIME_WIDTH ? window - indent : SIZE_MAX;
 
     while (*notes) {
@@ -80,7 +77,8 @@ void screen_print(const struct screen_row *row, int *day)
     enum style quiet = refused ? STYLE_PLAIN : STYLE_FAINT;
     size_t indent = TIME_WIDTH + row->sandbox_width + GAP + VERDICT_WIDTH + KIND_WIDTH;
     size_t subject = text_width(row->subject), window = window_width();
-    size_t padding = SUBJECT_WIDTH - min_size(SUBJECT_WIDTH, subject) + GAP;
+    bool narrow = indent + NOTES_MIN_WIDTH > window;
+    size_t padding = (narrow ? 0 : SUBJECT_WIDTH - min_size(SUBJECT_WIDTH, subject)) + GAP;
     char notes[NOTES_MAX];
 
     text_escape(span_trim(span_str(row->notes)), notes, sizeof(notes));
@@ -93,7 +91,7 @@ void screen_print(const struct screen_row *row, int *day)
         printf("%*s", (int)padding, "");
         put_styled(quiet, 0, notes);
     } else {
-        print_below(notes, quiet, indent + GAP, window);
+        print_below(notes, quiet, (narrow ? TIME_WIDTH : indent) + GAP, window);
     }
     putchar('\n');
 }

@@ -1,6 +1,10 @@
 """Who gets at the console, on loopback and on the TLS port; and the API that it pages through."""
 
 import json
+import os
+import pty
+import re
+import signal
 import socket
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +15,8 @@ import pytest
 from lab.api import ROOT, TLS_PORT, ask_as, assert_problem, exchange, tls_config
 from lab.console import Console, Web, bearer
 from lab.network import GATEWAY, SPARE
+from lab.node import children
+from lab.wait import TIMEOUT
 
 WEB_FILES = ROOT / "control/console/web"
 FOREIGN = [{"Sec-Fetch-Site": "cross-site"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "null"},
@@ -62,6 +68,24 @@ def test_only_the_holder_of_the_link_gets_in(lab, daemon, console):
     assert console.ask("GET", "/v1/status", None, own).status == 502
     daemon.start()
     assert console.ask("GET", "/v1/status", None, own).status == 200
+
+
+def test_on_a_terminal_enter_replaces_the_link(lab, binary, daemon, cleanup):
+    ours, theirs = pty.openpty()
+    screen = cleanup.enter_context(open(ours, "r+b", buffering=0))
+    process = lab.host.start([binary, "console"], root=True, env=daemon.env | {"NO_COLOR": 1},
+                             stdin=theirs, stdout=theirs)
+    os.close(theirs)
+    lines = [screen.readline() for _ in range(4)]
+    assert lines[1] == b"\r\n" and b"Enter prints a new link" in lines[3]
+    screen.write(b"\n")
+    lines += [screen.readline(), screen.readline()]
+    links = re.findall(r"http://(.*):(\d+)/console/#ticket=(\w+)\r", b"".join(lines).decode())
+    for (address, port, ticket), status in zip(links, (401, 200), strict=True):
+        with closing(Web(lab.host, (address, int(port)))) as web:
+            assert web.ask("POST", "/console/session", None, bearer(ticket)).status == status
+    os.kill(children(process.pid)[0], signal.SIGINT)
+    assert process.wait(TIMEOUT) == 0
 
 
 def test_a_sandbox_cannot_reach_it_even_as_a_service(lab, daemon, console, guest, router, cleanup):

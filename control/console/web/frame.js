@@ -56,7 +56,7 @@ export function frame() {
       state.title = live.status ? `weir ${live.status.version}, as ${live.status.actor}` : "";
       refill(state, STATES[live.state]);
       refill(notice, live.state === "down" &&
-        [h("strong", "Not live; trying again. "), live.trouble]);
+        [h("strong", "Not live, and trying again: "), live.trouble]);
     },
   };
 }

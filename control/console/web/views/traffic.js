@@ -129,7 +129,7 @@ export function traffic(filters, remember) {
     tab: "traffic",
     content: [
       heading("Traffic", only,
-        searchBox("Filter by host, sandbox, rule…", filters.search, (search) => filter({ search })),
+        searchBox("Filter by host, rule, label…", filters.search, (search) => filter({ search })),
         choice("Verdict", VERDICTS, filters.verdict, (verdict) => filter({ verdict })),
         choice("Kind", KINDS, filters.kind, (kind) => filter({ kind })), pause),
       h("section.panel.events", columns(), list.element, nothing, summary),
