@@ -6,7 +6,7 @@
 
 struct run_options {
     const char *policy, *audit_log, *name, *learn;
-    ARRAY(const char *) allow, deny, include;
+    ARRAY(const char *) allow, deny, include, secrets, handlers;
     struct run_ports ports;
     struct library library;
     bool quiet;

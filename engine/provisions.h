@@ -1,0 +1,68 @@
+/*
+ * What the operator provides for request rules, as the main thread keeps it: the CA, the secrets
+ * and the handlers, which workers see as a kit. Secrets in files are read again every second, which
+ * notices every way of replacing a file. What is not used costs nothing.
+ */
+#pragma once
+
+#include "proxy/inspect/kit.h"
+#include "sandbox/registry.h"
+
+#define HANDLERS_MAX 256
+#define HANDLER_DEFAULT_TIMEOUT_MS 30000
+
+struct secret_file {
+    struct secret *secret;
+    char *path;
+    const char *label; /* for messages */
+    unsigned failures; /* in a row */
+};
+
+/* A zeroed one is empty. It must not move once it is open. */
+struct provisions {
+    struct inspection_kit kit;
+    ARRAY(struct handler) handlers;
+    ARRAY(struct secret_file) files;
+    struct registry *registry;
+    struct event *poll;
+};
+
+MUST_USE bool provisions_open(struct provisions *provisions, const struct certs_config *certs,
+                              struct error *err);
+
+/* The workers must have stopped, and the loop must still be there. */
+void provisions_free(struct provisions *provisions);
+
+/* Fills in what a handler's URL says; it borrows the name and the URL. handler_free() either way.
+ */
+MUST_USE bool handler_parse(struct handler *handler, const char *name, const char *url,
+                            struct error *err);
+void handler_free(struct handler *handler);
+
+/* These are for the time before the workers start. The strings are borrowed. */
+MUST_USE bool provisions_add_handler(struct provisions *provisions, const char *name,
+                                     const char *url, int64_t timeout_ms, struct error *err);
+
+/* A secret with no value and no hosts yet. */
+MUST_USE struct secret *provisions_add_secret(struct provisions *provisions, const struct id *name,
+                                              enum secret_source source, struct error *err);
+
+/* Takes the value, and wipes the variable out of the process. */
+MUST_USE bool provisions_take_variable(struct provisions *provisions, struct secret *secret,
+                                       const char *variable, struct error *err);
+
+/* Takes the value from a file, now and whenever it changes. It copies `path`. */
+MUST_USE bool provisions_follow_file(struct provisions *provisions, struct secret *secret,
+                                     const char *path, const char *label, struct error *err);
+
+/* Starts to follow the files, on the registry's loop. */
+MUST_USE bool provisions_watch(struct provisions *provisions, struct registry *registry,
+                               struct error *err);
+
+/* Fails at the first secret or handler that the stack names and cannot have. */
+MUST_USE bool provisions_check(const struct provisions *provisions, const struct stack *stack,
+                               struct error *err);
+
+/* Before an update is in force: has the CA ready if it needs one, and warns of what it lacks. */
+MUST_USE bool provisions_prepare(struct provisions *provisions, const struct update *update,
+                                 struct error *err);
