@@ -12,6 +12,8 @@ static bool take_flag(int option, struct config *config, struct error *err)
         return config_add_guard(config, optarg, err);
     case 'C':
         return config_add_ceiling(config, optarg, err);
+    case 'f':
+        return config_set_fast_path(config, optarg, err);
     case 's':
         config->socket = optarg;
         break;
@@ -66,10 +68,15 @@ static int act(const struct command *command, int argc, char **argv, const struc
 static int cmd_serve(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},     {"socket", required_argument, NULL, 's'},
-        {"state-dir", required_argument, NULL, 'd'},  {"audit-log", required_argument, NULL, 'l'},
-        {"policy-dir", required_argument, NULL, 'p'}, {"guard", required_argument, NULL, 'g'},
-        {"ceiling", required_argument, NULL, 'C'},    {0},
+        {"config", required_argument, NULL, 'c'},
+        {"socket", required_argument, NULL, 's'},
+        {"state-dir", required_argument, NULL, 'd'},
+        {"audit-log", required_argument, NULL, 'l'},
+        {"policy-dir", required_argument, NULL, 'p'},
+        {"guard", required_argument, NULL, 'g'},
+        {"ceiling", required_argument, NULL, 'C'},
+        {"fast-path", required_argument, NULL, 'f'},
+        {0},
     };
 
     return act(&CMD_SERVE, argc, argv, options, daemon_run);
@@ -97,6 +104,7 @@ const struct command CMD_SERVE = {
              "  --policy-dir DIR  named policies, reloaded when they change\n"
              "  --ceiling NAME    a named policy that stands above every sandbox\n"
              "  --guard PATTERN   interfaces that are closed until attached, such as 'sb*'\n"
+             "  --fast-path WORD  on, or off to have the proxy carry all that is allowed by name\n"
              "\n"
              "SIGHUP reloads the policy directory and reopens the audit log.\n",
     .run = cmd_serve,

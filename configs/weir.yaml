@@ -25,6 +25,9 @@
 # Threads for the proxy and the resolver, up to 32. The default is one a processor, up to 8.
 #workers: 4
 
+# With off, the proxy carries all TLS that is allowed by name, and the kernel forwards none of it.
+#fast_path: on
+
 # Where allowed names are asked, as ADDRESS or ADDRESS:PORT. The default is /etc/resolv.conf.
 #dns_servers: [192.0.2.53, "[2001:db8::53]:5353"]
 

@@ -13,6 +13,7 @@ struct config {
     ARRAY(struct id) ceilings;
     uint16_t port;
     unsigned workers;
+    bool no_fast_path;
     const char *dns_servers; /* "ADDRESS:PORT,...", or NULL */
 
     const char *audit_log; /* NULL for the default, in the state folder */
@@ -34,3 +35,4 @@ void config_free(struct config *config);
 
 MUST_USE bool config_add_guard(struct config *config, const char *pattern, struct error *err);
 MUST_USE bool config_add_ceiling(struct config *config, const char *name, struct error *err);
+MUST_USE bool config_set_fast_path(struct config *config, const char *word, struct error *err);

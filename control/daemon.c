@@ -17,6 +17,7 @@
 struct daemon {
     const struct config *config;
     char audit_log[2 * PATH_MAX];
+    char ledger[PATH_MAX];
     struct database db;
     struct gateway gateway;
     struct loop *loop;
@@ -90,9 +91,12 @@ static bool make_engine(struct daemon *daemon, struct error *err)
         .dns_servers = config->dns_servers,
         .ceilings = config->ceilings.items,
         .ceiling_count = config->ceilings.count,
+        .ledger = daemon->ledger,
     };
 
     name_audit_log(daemon);
+    /* Beside the socket, which is in memory and lasts until the next boot, as connections do. */
+    snprintf(daemon->ledger, sizeof(daemon->ledger), "%s.flows", config->socket);
     if (!(daemon->engine = engine_new(&engine, err)))
         return false;
     daemon->registry = engine_registry(daemon->engine);
@@ -208,6 +212,7 @@ bool daemon_run(const struct config *config, struct error *err)
               gateway_open(&daemon.gateway, config->port, config->workers, err);
 
     if (ok) {
+        gateway_open_uplink(&daemon.gateway, !config->no_fast_path);
         ok = serve(&daemon, err);
         gateway_close(&daemon.gateway);
     }

@@ -52,6 +52,25 @@ static bool add_udp_relay(struct worker *worker, const struct gateway *gateway, 
     return worker->udp != NULL;
 }
 
+static bool add_fast_path(struct engine *engine, const struct engine_config *config,
+                          struct error *err)
+{
+    static const int no_listeners[LISTENER_COUNT] = {-1, -1, -1, -1};
+    struct worker *worker = &engine->workers[engine->worker_count++];
+    struct fast_config fast = {
+        .dns = &worker->proxy.dns,
+        .port = config->gateway->port,
+        .queue_fd = config->gateway->fds[GATEWAY_QUEUE],
+        .conntrack_fd = config->gateway->fds[GATEWAY_CONNTRACK],
+        .injector = registry_config(engine->registry)->injector,
+        .ledger = config->ledger,
+    };
+
+    return worker_init(worker, engine->registry, engine->cache, config->dns_servers, no_listeners,
+                       err) &&
+           (worker->fast = fast_new(&fast, err)) != NULL;
+}
+
 static bool assemble(struct engine *engine, const struct engine_config *config, struct error *err)
 {
     const struct gateway *gateway = config->gateway;
@@ -61,11 +80,13 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
         .ruleset = config->ruleset,
         .nft_fd = gateway->fds[GATEWAY_NFT],
         .log_fd = gateway->fds[GATEWAY_LOG],
+        .injector = {{gateway->fds[GATEWAY_RAW4], gateway->fds[GATEWAY_RAW6]}},
         .ceilings = config->ceilings,
         .ceiling_count = config->ceiling_count,
     };
 
     registry.ruleset.port = gateway->port;
+    registry.ruleset.fast = gateway->fast;
     if (!engine->audit || !(engine->registry = registry_new(&registry, err)))
         return false;
     if (!(engine->cache = dns_cache_new()))
@@ -78,6 +99,8 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
                          &gateway->fds[GATEWAY_LISTENERS + i * LISTENER_COUNT], err))
             return false;
     }
+    if (gateway->fast.queue != QUEUE_BY_NOTHING)
+        return add_fast_path(engine, config, err);
     return !config->ruleset.relay ||
            add_udp_relay(&engine->workers[gateway->workers - 1], gateway, err);
 }
@@ -85,7 +108,7 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
 struct engine *engine_new(const struct engine_config *config, struct error *err)
 {
     struct engine *engine =
-        calloc(1, sizeof(*engine) + config->gateway->workers * sizeof(struct worker));
+        calloc(1, sizeof(*engine) + (config->gateway->workers + 1) * sizeof(struct worker));
 
     raise_file_limit();
     if (engine ? assemble(engine, config, err) : fail_memory(err))
@@ -105,7 +128,9 @@ bool engine_open_doors(struct engine *engine, struct sandbox *sandbox, const str
 bool engine_start(struct engine *engine, struct error *err)
 {
     bool ok = engine->started = registry_start(engine->registry, err);
+    struct fast *fast = engine->workers[engine->worker_count - 1].fast;
 
+    ok = ok && (!fast || fast_restore(fast, err));
     for (unsigned i = 0; ok && i < engine->worker_count; i++)
         ok = worker_start(&engine->workers[i], err);
     return ok;

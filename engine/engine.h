@@ -15,10 +15,11 @@ struct engine_config {
     struct loop *loop;
     const struct gateway *gateway;
     struct audit_config audit;
-    struct ruleset_config ruleset; /* its port is taken from the gateway */
+    struct ruleset_config ruleset; /* its port and fast path are taken from the gateway */
     const char *dns_servers;       /* "ADDRESS[:PORT],...", or NULL for /etc/resolv.conf */
     const struct id *ceilings;
     size_t ceiling_count;
+    const char *ledger; /* the fast path's file, if the gateway has one */
 };
 
 /* Nothing is enforced until engine_start(); attach the sandboxes of a stored state before that. */

@@ -5,8 +5,12 @@
 #include <sched.h>
 
 #include "base/ip.h"
+#include "base/log.h"
+#include "nft/inject.h"
 #include "nft/netlink.h"
 #include "nft/nflog.h"
+#include "nft/probe.h"
+#include "nft/queue.h"
 #include "nft/ruleset.h"
 #include "proxy/socket.h"
 
@@ -60,8 +64,7 @@ bool gateway_open(struct gateway *gateway, uint16_t port, unsigned workers, stru
 {
     int *fds = gateway->fds;
 
-    gateway->port = port;
-    gateway->workers = workers;
+    *gateway = (struct gateway){.port = port, .workers = workers};
     for (size_t i = 0; i < GATEWAY_FDS; i++)
         fds[i] = -1;
 
@@ -75,6 +78,33 @@ bool gateway_open(struct gateway *gateway, uint16_t port, unsigned workers, stru
     if (!ok)
         gateway_close(gateway);
     return ok;
+}
+
+static bool open_fast_path(struct gateway *gateway, struct error *err)
+{
+    int *fds = gateway->fds;
+
+    if (fds[GATEWAY_RAW4] < 0)
+        return fail(err, ERROR_SYSTEM, "it needs CAP_NET_RAW");
+    if ((fds[GATEWAY_CONNTRACK] = netlink_open(NETLINK_NETFILTER, 0)) < 0 ||
+        (fds[GATEWAY_QUEUE] = netlink_open(NETLINK_NETFILTER, 0)) < 0)
+        return fail_errno(err, "cannot reach netfilter");
+    return probe_fast_path(fds[GATEWAY_NFT], &gateway->fast, err) &&
+           queue_bind(fds[GATEWAY_QUEUE], gateway->port, err);
+}
+
+void gateway_open_uplink(struct gateway *gateway, bool fast_path)
+{
+    struct error err;
+
+    gateway->fds[GATEWAY_RAW4] = injector_socket(IP_V4);
+    gateway->fds[GATEWAY_RAW6] = injector_socket(IP_V6);
+    if (!fast_path || open_fast_path(gateway, &err))
+        return;
+    log_line("the fast path is off: %s", err.message);
+    gateway->fast = (struct fast_features){0};
+    close_fd(&gateway->fds[GATEWAY_CONNTRACK]);
+    close_fd(&gateway->fds[GATEWAY_QUEUE]);
 }
 
 bool gateway_open_relay(struct gateway *gateway, struct error *err)

@@ -5,6 +5,7 @@
 
 #include "engine/gateway.h"
 #include "proxy/door.h"
+#include "proxy/fast/fast.h"
 #include "proxy/udp.h"
 #include "sandbox/registry.h"
 
@@ -12,6 +13,7 @@ struct worker {
     struct proxy proxy;
     struct udp_relay *udp; /* or NULL; one worker has it */
     struct doors *doors;   /* likewise */
+    struct fast *fast;     /* likewise, and that one has no listeners */
     const int *listeners;
     struct event *events[LISTENER_COUNT];
     pthread_t thread;

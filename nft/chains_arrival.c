@@ -3,7 +3,6 @@
 
 #include <netinet/icmp6.h>
 
-#define PRIORITY_BEFORE_TRACKING (-290)
 #define PRIORITY_AFTER_TRACKING (-190)
 #define PRIORITY_BEFORE_OTHER_NAT (-180)
 
@@ -52,6 +51,9 @@ static void to_gateway(const struct chain *c)
 
 static void prerouting(const struct chain *c)
 {
+    /* The forward hook sees to these. */
+    RULE(c, has(CT_MARK, MARK_OPEN), is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), IS_TCP,
+         lacks(TCP_FLAGS, TH_SYN), in(SET_OWNED, OWNER, SADDR), ACCEPT);
     RULE(c, FROM_MEMBER, GOTO("egress"));
 }
 
@@ -63,6 +65,9 @@ static void egress(const struct chain *c)
     RULE(c, IS_REPLY, GOTO("answering"));
     RULE(c, not_in(SET_OWNED, OWNER, SADDR), JUMP("adopt"));
     RULE(c, IS_PROXIED, IS_OPEN, ACCEPT);
+    RULE(c, IS_FAST, GOTO("fast_arrival"));
+    RULE(c, is(SCRATCH, MARK_ORDER | MARK_WATCHED), IS_FIRST, IS_PROXIED, assign(SCRATCH, 0),
+         set_state(MARK_WATCHED), ACCEPT);
     RULE(c, GOTO("judge"));
 }
 
@@ -89,6 +94,7 @@ static void answering(const struct chain *c)
 {
     RULE(c, in(SET_OWNED, OWNER, SADDR), ACCEPT);
     RULE(c, is(CT_MARK, 0), ACCEPT);                   /* older than the attachment */
+    RULE(c, IS_FAST, DROP);                            /* it has taken the address of a server */
     RULE(c, in(SET_OWNED, OWNER, FLOW_SADDR), ACCEPT); /* a sandbox's: judged on its way in */
     RULE(c, DROP);
 }

@@ -28,6 +28,7 @@ static void to_host(const struct chain *c)
 
 static void forward(const struct chain *c)
 {
+    RULE(c, IS_FAST, JUMP("fast"));
     /* Routing has lowered the hop limit, so this is only what a bridge passes on. */
     RULE(c, is(L4PROTO, IPPROTO_ICMPV6), JUMP("neighbours"));
     RULE(c, FROM_MEMBER, GOTO("leaving"));
@@ -104,6 +105,8 @@ static void notices(const struct chain *c)
 static void from_host(const struct chain *c)
 {
     RULE(c, IS_PROXIED, IS_REPLY, in(SET_OWNED, OWNER, DADDR), ACCEPT);
+    /* Where the host will not forward a SYN of the fast path, the next one finds the proxy. */
+    RULE(c, masked(CT_MARK, MARK_KIND_MASK, MARK_WATCHED), lacks(CT_STATUS, IPS_SEEN_REPLY), DROP);
     RULE(c, JUMP("notices"));
     RULE(c, is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), GOTO("inbound"));
     RULE(c, is(CT_MARK, 0), fetch(CT_MARK, SET_OWNERS, DADDR));

@@ -1,6 +1,7 @@
 /* What becomes of a packet of a sandbox's own flow, in either direction. */
 #include "nft/chains.h"
 #include "policy/desk.h"
+#include "policy/ports.h"
 #include "policy/route.h"
 
 /* For each sandbox, per second and in a burst. */
@@ -68,7 +69,7 @@ static void decide(const struct chain *c)
     RULE(c, ROUTED(ROUTE_PROXY_NEW), IS_OPEN, IS_TCP, IS_SYN, GOTO("stale"));
     RULE(c, ROUTED(ROUTE_PROXY_NEW), IS_OPEN, GOTO("older_tcp"));
     RULE(c, ROUTED(ROUTE_PROXY_NEW), GOTO("proxy"));
-    RULE(c, ROUTED(ROUTE_PROXY), GOTO("proxy"));
+    RULE(c, ROUTED(ROUTE_PROXY), GOTO("by_name"));
 }
 
 /* The host's own addresses. Others that are not unicast, such as those with no route, return. */
@@ -210,6 +211,14 @@ static void proxy(const struct chain *c)
     RULE(c, IS_FIRST, assign(SCRATCH, 0), flag_flow(MARK_PROXIED), ACCEPT);
 }
 
+/* Only a name could let it pass. */
+static void by_name(const struct chain *c)
+{
+    RULE(c, IS_FIRST, IS_TCP, IS_SYN, is(DPORT, HTTPS_PORT), assign(SCRATCH, 0),
+         flag_flow(MARK_PROXIED), JUMP("offer"));
+    RULE(c, GOTO("proxy"));
+}
+
 static void accept_logged(const struct chain *c, const char *prefix)
 {
     RULE(c, assign(SCRATCH, 0));
@@ -292,6 +301,7 @@ const struct chain_plan VERDICT_CHAINS[] = {
     PLAIN(desk),
     PLAIN(resolver),
     PLAIN(proxy),
+    PLAIN(by_name),
     PLAIN(pass),
     PLAIN(serve),
     PLAIN(refuse),

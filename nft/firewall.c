@@ -9,6 +9,7 @@
 #include <linux/netfilter/nf_tables.h>
 
 #include "nft/bridge.h"
+#include "nft/mark.h"
 #include "nft/shared.h"
 
 /* Linux 6.9: an owned table outlives its socket. Debian 12's headers lack the name. */
@@ -81,11 +82,6 @@ void firewall_free(struct firewall *firewall)
     batch_discard(&firewall->batch);
     shared_store_free(&firewall->shared);
     free(firewall);
-}
-
-static uint32_t owner_mark(uint32_t owner)
-{
-    return owner << 4;
 }
 
 /* An element whose key is a number, an address, or both. */
@@ -168,6 +164,14 @@ bool footprint_member(struct footprint *footprint, const struct member *member)
     key_u32(&grouped, member->group);
     return (!member->group || put(footprint, grouped, 0)) &&
            (!member->bridge || put_port(footprint, member));
+}
+
+bool footprint_lease(struct footprint *footprint, struct tier until)
+{
+    struct element element = element_of(SET_LEASES, owner_mark(until.owner), NULL);
+
+    element.deadline = until.deadline;
+    return put(footprint, element, 0);
 }
 
 /* Takes the reference to `shared`, which may be NULL for lack of memory. */

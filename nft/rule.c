@@ -6,6 +6,7 @@
 #include <linux/if_ether.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/xt_NFQUEUE.h>
 #include <net/if.h>
 
 #define LOG_BYTES 128
@@ -47,6 +48,8 @@ static const struct place PLACES[] = {
     [CT_STATE] = {CT, NFT_CT_STATE, 0, 4, false},
     [CT_STATUS] = {CT, NFT_CT_STATUS, 0, 4, false},
     [CT_DIRECTION] = {CT, NFT_CT_DIRECTION, 0, 1, false},
+    [CT_ZONE] = {CT, NFT_CT_ZONE, 0, 2, false},
+    [CT_BYTES] = {CT, NFT_CT_BYTES, 0, 8, false},
     [CT_MARK] = {CT, NFT_CT_MARK, 0, 4, false},
     [OWNER] = {CT, NFT_CT_MARK, 0, 4, false},
     [FLOW_PROTO] = {CT, NFT_CT_PROTOCOL, 0, 1, false},
@@ -77,6 +80,7 @@ static const struct place V6_PLACES[] = {
 
 /* The rule being built. Once `broken` is set nothing more is added. */
 struct builder {
+    const struct ruleset_config *config;
     struct nftnl_rule *rule;
     struct nftnl_expr *last;
     enum ip_family family;
@@ -142,7 +146,7 @@ static struct value number_for(struct place place, uint32_t number)
         memcpy(value.bytes, &number, sizeof(number));
     else
         for (uint32_t i = 0; i < place.len; i++)
-            value.bytes[i] = (uint8_t)(number >> 8 * (place.len - 1 - i));
+            value.bytes[i] = (uint8_t)((uint64_t)number >> 8 * (place.len - 1 - i));
     return value;
 }
 
@@ -299,7 +303,7 @@ static void emit_flag(struct builder *b, const struct term *term)
     struct place mark = PLACES[CT_MARK];
 
     load_place(b, mark, NFT_REG32_00);
-    and_xor(b, NFT_REG32_00, number_for(mark, ~term->value), number_for(mark, term->value));
+    and_xor(b, NFT_REG32_00, number_for(mark, ~term->mask), number_for(mark, term->value));
     store(b, CT_MARK);
 }
 
@@ -355,6 +359,43 @@ static void emit_reject(struct builder *b, const struct term *term)
     set_u8(b, NFTNL_EXPR_REJECT_CODE, NFT_REJECT_ICMPX_PORT_UNREACH);
 }
 
+static void emit_notrack(struct builder *b, const struct term *term)
+{
+    (void)term;
+    begin(b, "notrack");
+}
+
+/* libnftnl frees the target's data. */
+static void emit_queue_target(struct builder *b, uint16_t number, uint16_t flags)
+{
+    size_t size = 8; /* the kernel wants it padded */
+    struct xt_NFQ_info_v3 *info = calloc(1, size);
+
+    begin(b, "target");
+    set_text(b, NFTNL_EXPR_TG_NAME, "NFQUEUE");
+    set_u32(b, NFTNL_EXPR_TG_REV, 3);
+    if (!info || b->broken) {
+        b->broken = true;
+        free(info);
+        return;
+    }
+    *info = (struct xt_NFQ_info_v3){number, 1, flags ? NFQ_FLAG_BYPASS : 0};
+    nftnl_expr_set(b->last, NFTNL_EXPR_TG_INFO, info, (uint32_t)size);
+}
+
+static void emit_queue(struct builder *b, const struct term *term)
+{
+    uint16_t number = queue_number(b->config->port, term->value);
+
+    if (b->config->fast.queue == QUEUE_BY_TARGET) {
+        emit_queue_target(b, number, (uint16_t)term->mask);
+        return;
+    }
+    begin(b, "queue");
+    set_u16(b, NFTNL_EXPR_QUEUE_NUM, number);
+    set_u16(b, NFTNL_EXPR_QUEUE_FLAGS, (uint16_t)term->mask);
+}
+
 static void emit_verdict(struct builder *b, const struct term *term)
 {
     begin(b, "immediate");
@@ -382,6 +423,7 @@ static void (*const EMITTERS[])(struct builder *, const struct term *) = {
     [TERM_LOOKUP] = emit_lookup,     [TERM_ASSIGN] = emit_assign, [TERM_FLAG] = emit_flag,
     [TERM_TOUCH] = emit_touch,       [TERM_LOG] = emit_log,       [TERM_COUNT] = emit_count,
     [TERM_REDIRECT] = emit_redirect, [TERM_REJECT] = emit_reject, [TERM_VERDICT] = emit_verdict,
+    [TERM_NOTRACK] = emit_notrack,   [TERM_QUEUE] = emit_queue,
 };
 
 static void add_one(const struct chain *chain, const struct term *terms, enum ip_family family,
@@ -389,7 +431,8 @@ static void add_one(const struct chain *chain, const struct term *terms, enum ip
 {
     struct nlmsghdr *message =
         batch_message(chain->batch, NFT_MSG_NEWRULE, chain->family, NLM_F_CREATE | NLM_F_APPEND);
-    struct builder b = {.rule = nftnl_rule_alloc(), .family = family, .twins = twins};
+    struct builder b = {
+        .config = chain->config, .rule = nftnl_rule_alloc(), .family = family, .twins = twins};
 
     b.broken = !message || !b.rule || nftnl_rule_set_str(b.rule, NFTNL_RULE_TABLE, TABLE_NAME) ||
                nftnl_rule_set_str(b.rule, NFTNL_RULE_CHAIN, chain->name);

@@ -31,7 +31,7 @@ void ruleset_build(struct batch *batch, const struct ruleset_config *config)
     sets_declare(batch, NFPROTO_INET);
     never_fill(batch);
     declare_counter(batch);
-    chains_build(
-        (struct chain){batch, config, NFPROTO_INET, NULL},
-        (const struct chain_plan *[]){ARRIVAL_CHAINS, VERDICT_CHAINS, DELIVERY_CHAINS, NULL});
+    chains_build((struct chain){batch, config, NFPROTO_INET, NULL},
+                 (const struct chain_plan *[]){ARRIVAL_CHAINS, VERDICT_CHAINS, DELIVERY_CHAINS,
+                                               FAST_CHAINS, NULL});
 }

@@ -42,6 +42,9 @@ enum set_id {
     SET_HOST4,                         /* address: the host's, to know their wrapped forms */
     SET_REFUSED,                       /* owner: the rate of its refusals */
     SET_LOGGED,                        /* owner: the rate of its new flows */
+    SET_STARTED,                       /* owner: the rate of SYNs that the fast path is offered */
+    SET_QUEUED,                        /* owner: the rate of its other packets there */
+    SET_LEASES,                        /* owner: times out when the first of its grants ends */
     SET_PORTS_OTHER,                   /* plan -> route, where no PORTS map has one */
     SET_LISTS,                         /* by slot, filled from the first: owner -> table */
     SET_VIEW = SET_LISTS + LIST_SLOTS, /* by tier */

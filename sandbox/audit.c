@@ -44,6 +44,7 @@ static void count(struct audit_counts *counts, const struct audit_event *event)
     if (event->kind == EVENT_LOST || (event->end && !event->cut))
         return;
     counts->events[event->kind][event->verdict.outcome]++;
+    counts->flows[event->via] += event_is_flow(event) && !event->end;
     if (event->verdict.outcome == OUTCOME_DENY)
         counts->denials[event->verdict.code]++;
 }

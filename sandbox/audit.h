@@ -63,7 +63,8 @@ void audit_notify(struct audit *audit, uint64_t after, struct loop *loop, struct
 struct audit_counts {
     uint64_t events[EVENT_KIND_COUNT][OUTCOME_WOULD_DENY + 1];
     uint64_t denials[CODE_MALFORMED + 1];
-    uint64_t bytes_out, bytes_in; /* of proxied connections that have ended */
+    uint64_t flows[VIA_COUNT];
+    uint64_t bytes_out, bytes_in; /* of connections that have ended */
     uint64_t lost, write_errors;
 };
 

@@ -14,6 +14,13 @@ const char *event_kind_name(enum event_kind kind)
     return names[kind];
 }
 
+const char *via_name(enum via via)
+{
+    static const char *const names[VIA_COUNT] = {"proxy", "fast", "kernel"};
+
+    return names[via];
+}
+
 static void put_key(struct writer *out, const char *key)
 {
     writer_str(out, ",\"");
@@ -83,6 +90,7 @@ static void put_flow(struct writer *out, const struct audit_event *event)
         put_word(out, "addr", ip_text(event->flow.addr).text);
     if (event->flow.port)
         put_number(out, "port", event->flow.port);
+    put_word(out, "via", event_is_flow(event) ? via_name(event->via) : NULL);
     if (event->dns_type)
         put_number(out, "qtype", event->dns_type);
     put_json(out, "pinned", event->flow.name && event->flow.pinned ? "true" : NULL);

@@ -17,6 +17,14 @@ enum event_kind {
 };
 #define EVENT_KIND_COUNT (EVENT_LOST + 1)
 
+/* The path that a flow took. */
+enum via {
+    VIA_PROXY,
+    VIA_FAST,   /* weir judged its first packets, and the kernel forwards it */
+    VIA_KERNEL, /* the kernel judged it by its address */
+};
+#define VIA_COUNT 3
+
 /* What is NULL or 0 is left out. */
 struct audit_event {
     enum event_kind kind;
@@ -26,6 +34,7 @@ struct audit_event {
     uint64_t revision;
 
     struct query flow; /* its name, address and port */
+    enum via via;
     uint16_t dns_type;
     bool service; /* the attachment opened it, not the policy */
     bool cut;     /* it had been open */
@@ -51,6 +60,12 @@ struct audit_event {
 #define EVENT_LINE_MAX 32768
 
 const char *event_kind_name(enum event_kind kind);
+const char *via_name(enum via via);
+
+static inline bool event_is_flow(const struct audit_event *event)
+{
+    return event->kind != EVENT_DNS && event->kind < EVENT_ADMIN;
+}
 
 static inline enum event_kind event_kind_of(enum proto proto)
 {

@@ -36,7 +36,6 @@ struct registry *registry_new(const struct registry_config *config, struct error
         .links = MAP_INIT(link_key),
         .mandate = mandate_new(config, NULL, 0),
         .host = {.query = -1, .monitor = -1},
-        .reset_fd = {-1, -1},
     };
     directory_init(&registry->directory);
     groups_init(&registry->groups);

@@ -67,6 +67,11 @@ static void single(struct writer *out, const char *name, const char *help, uint6
     writer_printf(out, "weir_%s %ju\n", name, (uintmax_t)value);
 }
 
+static bool has_fast_path(const struct registry *registry)
+{
+    return registry_config(registry)->ruleset.fast.queue != QUEUE_BY_NOTHING;
+}
+
 static void write_state(struct writer *out, const struct api_config *config)
 {
     AUTO_JSON json_t *broken = broken_policies(config);
@@ -83,7 +88,9 @@ static void write_state(struct writer *out, const struct api_config *config)
     single(out, "policies", "Named policies.", registry_policies(config->registry)->count);
     single(out, "broken_policies", "Files in the policy directory that do not load.",
            json_array_size(broken));
-    single(out, "proxied_connections", "Open connections to the proxy and the resolver.", flows);
+    single(out, "proxied_connections",
+           "Open connections on the proxy, the fast path and the resolver.", flows);
+    single(out, "fast_path", "Whether the fast path is on.", has_fast_path(config->registry));
 }
 
 static void write_events(struct writer *out, const struct audit_counts *counts)
@@ -99,7 +106,12 @@ static void write_events(struct writer *out, const struct audit_counts *counts)
     for (enum deny_code code = 0; code < ARRAY_LEN(counts->denials); code++)
         writer_printf(out, "weir_denials_total{code=\"%s\"} %ju\n", deny_code_name(code),
                       (uintmax_t)counts->denials[code]);
-    declare(out, "proxied_bytes_total", "Bytes of the proxied connections that have ended.");
+    declare(out, "flows_total", "Flows and HTTP requests that were judged, by the path they took.");
+    for (enum via via = 0; via < VIA_COUNT; via++)
+        writer_printf(out, "weir_flows_total{via=\"%s\"} %ju\n", via_name(via),
+                      (uintmax_t)counts->flows[via]);
+    declare(out, "proxied_bytes_total",
+            "Bytes of the connections that have ended, on the proxy and the fast path.");
     writer_printf(out,
                   "weir_proxied_bytes_total{direction=\"out\"} %ju\n"
                   "weir_proxied_bytes_total{direction=\"in\"} %ju\n",

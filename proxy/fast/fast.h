@@ -1,0 +1,33 @@
+/*
+ * The fast path, on one worker's loop. For TLS to an address that the sandbox has resolved, the
+ * sandbox's own connection goes through: weir judges its first packets from a netfilter queue, and
+ * then leaves it to the kernel. Whatever is not plainly such a connection goes to the proxy.
+ */
+#pragma once
+
+#include "dns/server.h"
+#include "nft/inject.h"
+
+struct fast;
+
+/* All of it is borrowed. */
+struct fast_config {
+    struct dns_server *dns; /* holds the loop, the resolver and the directory */
+    uint16_t port;          /* the first queue's number */
+    int queue_fd;           /* bound to the queues */
+    int conntrack_fd;
+    struct injector injector;
+    const char *ledger; /* the path of the file that holds the open connections' names */
+};
+
+MUST_USE struct fast *fast_new(const struct fast_config *config, struct error *err);
+
+/* Takes over the connections that an earlier daemon left open, and cuts those that are denied now
+ * or whose names are lost. Once, after the sandboxes are attached and before the loop runs. */
+MUST_USE bool fast_restore(struct fast *fast, struct error *err);
+
+/* Open connections go on; the others are reset. Takes NULL too. */
+void fast_free(struct fast *fast);
+
+/* Judges the sandbox's connections by its present view, and cuts those that are denied. */
+void fast_recheck(struct fast *fast, struct sandbox *sandbox);
