@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rig import ROOT, chart, report
 from rig.contenders import CONTENDERS, Contender
-from rig.jobs import JOBS
+from rig.jobs import JOBS, filters
 from rig.site import Site
 
 
@@ -75,6 +75,9 @@ def main() -> int:
         for contender in contenders.values():
             contender.start()
         results = measure(contenders, options)
+        for who, contender in contenders.items():
+            if "connections" in contender.jobs and filters(contender) != (who != "kernel"):
+                sys.exit(f"{contender.title} did not treat a name off the list as it should")
     print(f"{report.machine()}; {options.seconds:g} s a load.\n\n{report.markdown(results)}")
     options.json.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(json.dumps({"machine": report.machine(), "seconds": options.seconds,

@@ -10,6 +10,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #define HELLO_MAX 4096
 #define WISH_AT 11
@@ -39,7 +41,13 @@ void run_origin(const struct sockaddr_in *at);
 void run_client(const struct plan *plan);
 
 /* Ends the program with errno's message, unless `ok`. */
-void need(bool ok, const char *what);
+static inline void need(bool ok, const char *what)
+{
+    if (ok)
+        return;
+    perror(what);
+    exit(1);
+}
 
 /* Microseconds, in buckets that are at most 1/64 of their value wide. Zeroed to begin with. */
 struct histogram {

@@ -10,14 +10,6 @@ static const char USAGE[] =
     "usage: bench_load origin ADDRESS PORT\n"
     "       bench_load short|bulk|idle ADDRESS PORT HELLO-FILE CONNECTIONS SECONDS\n";
 
-void need(bool ok, const char *what)
-{
-    if (ok)
-        return;
-    perror(what);
-    exit(1);
-}
-
 static bool read_number(const char *text, double max, double *out)
 {
     char *end;

@@ -6,7 +6,7 @@ from .contenders import CONTENDERS
 from .report import Results, middle, number
 
 PANELS = {"connections": "New TLS connections a second", "stream": "One stream, Gbit/s"}
-LABELS, PANEL, BAR, ROW, TOP = 150, 320, 245, 28, 34
+LABELS, PANEL, BAR, ROW, TOP = 170, 320, 245, 28, 34
 TEXT, OTHERS = "#768390", "#9aa4af"
 COLOURS = {"weir": "#1f7ae0", "weir-proxy": "#6aaef5"}
 

@@ -61,6 +61,12 @@ def connections(contender: Contender, seconds: float) -> Figures:
     return rate(done, done.json()["connections"], seconds, done.json()["failures"])
 
 
+def filters(contender: Contender) -> bool:
+    """Whether a name that is not on its list fails to get through."""
+    found = run(contender, contender.site.load("short", 1, 0.1, denied=True)).json()
+    return found["failures"] > 0 and found["p99_us"] == 0
+
+
 def latency(contender: Contender, seconds: float) -> Figures:
     found = run(contender, contender.site.load("short", 1, seconds / 2)).json()
     return {name: found[name] for name in ("p50_us", "p99_us", "failures")}

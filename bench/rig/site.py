@@ -65,6 +65,8 @@ class Site:
         lab.hosts.write_text("127.0.0.1 localhost\n")
         self.generator = shutil.copy(generator, lab.folder)
         self.hello = shutil.copy(ROOT / f"tests/data/hellos/{hello}.bin", lab.folder)
+        self.denied_hello = lab.folder / "denied.bin"
+        self.denied_hello.write_bytes(Path(self.hello).read_bytes().replace(b"api.", b"bad."))
         self.queries = lab.write("queries", "".join(f"{name} A\n" for name in NAMES))
         self._start_origins()
 
@@ -95,9 +97,11 @@ class Site:
                                        sock=channel)
             assert address in str(answer.answer[0]), answer
 
-    def load(self, mode: str, connections: int, seconds: float) -> list[object]:
+    def load(self, mode: str, connections: int, seconds: float,
+             denied: bool = False) -> list[object]:
         """The generator's command."""
-        return [self.generator, mode, ORIGINS[LIGHT], 443, self.hello, connections, seconds]
+        hello = self.denied_hello if denied else self.hello
+        return [self.generator, mode, ORIGINS[LIGHT], 443, hello, connections, seconds]
 
     def close(self) -> None:
         self.lab.close()
