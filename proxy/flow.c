@@ -1,8 +1,9 @@
 #include "proxy/flow.h"
 
 #include <linux/sockios.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
+
+#include "proxy/inspect/inspect.h"
 
 /* On 80 and 443 the client speaks first, so a server is dialled unasked only after this long. */
 #define WEB_GRACE_MS 200
@@ -41,6 +42,7 @@ void flow_drop_server(struct flow *flow)
 
 static void flow_free(struct flow *flow, bool reset)
 {
+    session_free(flow->session);
     judge_log_end(flow);
     reach_cancel(flow);
     close_side(flow, &flow->sides[CLIENT], reset);
@@ -76,13 +78,7 @@ void flow_stop_timer(struct flow *flow)
 
 static bool has_unsent(const struct side *side)
 {
-    struct tcp_info info;
-    socklen_t len = sizeof(info);
-    int unsent = 0;
-
-    return side->fd >= 0 && ioctl(side->fd, SIOCOUTQNSD, &unsent) == 0 && unsent > 0 &&
-           getsockopt(side->fd, IPPROTO_TCP, TCP_INFO, &info, &len) == 0 &&
-           info.tcpi_state != TCP_CLOSE;
+    return side->fd >= 0 && socket_has_unsent(side->fd);
 }
 
 /* A side that broke has been heard out, or both have ended. */
@@ -116,6 +112,18 @@ static void drain(struct flow *flow)
         flow_free(flow, true);
 }
 
+static void hand_over(struct flow *flow)
+{
+    struct side *client = &flow->sides[CLIENT];
+
+    event_del(&client->event);
+    flow->session =
+        session_start(flow, take_fd(&client->fd), span_of(client->buffer, client->filled));
+    relay_release(flow, client);
+    if (!flow->session)
+        flow_free(flow, true);
+}
+
 void flow_run(struct flow *flow)
 {
     const struct side *client = &flow->sides[CLIENT], *server = &flow->sides[SERVER];
@@ -132,18 +140,12 @@ void flow_run(struct flow *flow)
     if (flow->phase == PHASE_RESET || is_deadlocked(client, server) ||
         is_deadlocked(server, client))
         flow_free(flow, true);
+    else if (flow->phase == PHASE_INSPECTED)
+        hand_over(flow);
     else if (flow->phase == PHASE_DRAINING)
         drain(flow);
     else if (moved)
         event_active(&flow->sides[CLIENT].event, EV_TIMEOUT, 1); /* after the others' turns */
-}
-
-static bool has_error(int fd)
-{
-    int error = 0;
-    socklen_t len = sizeof(error);
-
-    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len) != 0 || error != 0;
 }
 
 static void on_ready(int fd, short what, void *context)
@@ -154,7 +156,7 @@ static void on_ready(int fd, short what, void *context)
     side->readable |= (what & EV_READ) != 0;
     side->writable |= (what & EV_WRITE) != 0;
     /* While nothing reads from it, nothing else would learn of a reset. */
-    if ((side->ended || side->held) && (what & EV_READ) && has_error(fd))
+    if ((side->ended || side->held) && (what & EV_READ) && socket_has_error(fd))
         side->failed = true;
     flow_run(flow);
 }

@@ -1,5 +1,7 @@
+#include "policy/request.h"
 #include "policy/route.h"
 #include "proxy/flow.h"
+#include "proxy/inspect/inspect.h"
 
 /* What the policy says of a flow to the client's address. */
 struct ruling {
@@ -7,6 +9,7 @@ struct ruling {
     struct hostname pinned;
     enum naming naming;
     bool by_address; /* the address alone permits it */
+    bool inspects;
 };
 
 static enum event_kind kind_of(const struct flow *flow)
@@ -55,7 +58,8 @@ static void rule_on(struct flow *flow, const struct view *view, const struct ste
     } else {
         event->verdict = sandbox_judge_nameless(flow->sandbox, view, &event->flow, &out->pinned);
     }
-    if (step->tunnel && verdict_passes(&event->verdict) &&
+    out->inspects = step->has_name && policy_inspects(view->stack, &event->flow);
+    if (step->tunnel && !out->inspects && verdict_passes(&event->verdict) &&
         !nameless_passes(flow->sandbox, view, event->flow))
         event->verdict = tunnel_refusal();
     out->naming = step->has_name ? NAME_SPOKEN : event->flow.name ? NAME_PINNED : NAME_NONE;
@@ -172,6 +176,26 @@ static bool steer(struct flow *flow, const struct view *view, struct ruling *rul
     return !flow->awaiting_turn;
 }
 
+/* Only a connection that has carried nothing yet can be inspected. A server that was dialled early
+ * is dropped: it has seen no more than part of a first line. */
+static void inspect(struct flow *flow, const struct view *view, struct ruling *ruling)
+{
+    if (flow->judged || flow->sides[SERVER].total) {
+        ruling->event.verdict = refusal(
+            CODE_MALFORMED, "a request rule names this host, so it needs a connection of its own");
+        deny(flow, view, 421, &ruling->event);
+        return;
+    }
+    flow_drop_server(flow);
+    flow_stop_timer(flow);
+    flow->dialled = flow->wanted.ip;
+    take_name(flow, ruling);
+    flow->phase = PHASE_INSPECTED;
+    flow->admitted = flow->judged = flow->announced = flow->inspected = true;
+    if (flow->protocol == PROTOCOL_TLS) /* a request gets its event from the session */
+        sandbox_emit(flow->sandbox, view, &ruling->event);
+}
+
 static bool repeats_hello(const struct flow *flow, const struct step *step)
 {
     return step->has_name ? flow->naming == NAME_SPOKEN && hostname_equal(&flow->name, &step->name)
@@ -190,6 +214,10 @@ static bool judge_with(struct flow *flow, const struct view *view, const struct 
         ruling.event.verdict = refusal(CODE_MALFORMED, "its second hello names another host");
     if (!verdict_passes(&ruling.event.verdict)) {
         deny(flow, view, 403, &ruling.event);
+        return false;
+    }
+    if (ruling.inspects) {
+        inspect(flow, view, &ruling);
         return false;
     }
     if (!steer(flow, view, &ruling))
@@ -265,8 +293,13 @@ static struct audit_event event_of(const struct flow *flow, const struct view *v
     *at = (struct endpoint){.ip = flow->dialled, .port = flow->wanted.port};
     event.flow = query_of(flow, at);
     /* While it is being dialled, dial.c answers for the address. */
-    event.verdict = view ? judge_at(flow, view, &at->ip, flow->verified || flow_is_dialling(flow))
+    event.verdict = view ? judge_at(flow, view, &at->ip,
+                                    flow->verified || flow_is_dialling(flow) || flow->inspected)
                          : refusal(CODE_NO_RULE, "the sandbox was detached");
+    if (view && verdict_passes(&event.verdict) && flow->naming == NAME_SPOKEN && !flow->inspected &&
+        policy_inspects(view->stack, &event.flow))
+        event.verdict = refusal(CODE_MALFORMED, "a request rule now names this host, and the "
+                                                "connection was made without inspection");
     return event;
 }
 
@@ -304,6 +337,8 @@ void judge_again(struct flow *flow)
         if ((event.cut = !verdict_passes(&event.verdict))) {
             emit_end(flow, view, &event);
             flow->phase = PHASE_RESET;
+        } else if (flow->session) {
+            session_recheck(flow->session, view);
         }
     } else if (!view) {
         flow->phase = PHASE_RESET;

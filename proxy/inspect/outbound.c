@@ -1,0 +1,198 @@
+#include "proxy/inspect/outbound.h"
+
+#include "http/syntax.h"
+
+/* Many servers read "_" and "-" in a name alike. */
+static uint8_t folded(uint8_t c)
+{
+    return c == '_' ? '-' : ascii_lower(c);
+}
+
+static bool starts_like(struct span name, const char *prefix)
+{
+    struct cursor in = cursor_of(name);
+    uint8_t c;
+
+    for (; *prefix; prefix++)
+        if (!cursor_u8(&in, &c) || folded(c) != folded((uint8_t)*prefix))
+            return false;
+    return true;
+}
+
+static bool reads_like(struct span name, const char *other)
+{
+    return name.len == strlen(other) && starts_like(name, other);
+}
+
+bool outbound_owns(const struct exchange *exchange, struct span name)
+{
+    for (size_t i = 0; i < exchange->ruling.injection_count; i++)
+        if (reads_like(name, exchange->ruling.injections[i]->name))
+            return true;
+    return exchange->handler && (starts_like(name, "weir-") || starts_like(name, "x-forwarded-") ||
+                                 reads_like(name, "forwarded") || reads_like(name, "host"));
+}
+
+static bool has_secret(const struct injection *injection)
+{
+    for (size_t i = 0; i < injection->part_count; i++)
+        if (injection->parts[i].is_secret)
+            return true;
+    return false;
+}
+
+bool outbound_injects(const struct exchange *exchange, const struct injection *injection)
+{
+    return !exchange->handler ||
+           !(has_secret(injection) || starts_like(span_str(injection->name), "weir-"));
+}
+
+static const char *write_secret(const struct exchange *exchange, const char *name, bool secure,
+                                struct writer *out)
+{
+    const struct session *session = exchange->session;
+    struct span method = exchange->request.method;
+
+    if (!secure)
+        return "its rule injects a secret, and secrets are sent only over HTTPS";
+    if (span_is_nocase(method, "TRACE") || span_is_nocase(method, "TRACK"))
+        return "its rule injects a secret, which the response to TRACE would show";
+
+    enum secret_status status = session->kit->secrets ? secrets_write(session->kit->secrets, name,
+                                                                      &session->flow->name, out)
+                                                      : SECRET_UNKNOWN;
+
+    return status == SECRET_WRITTEN        ? NULL
+           : status == SECRET_NOT_FOR_HOST ? "its rule injects a secret that is not for this host"
+                                           : "its rule injects a secret that is not set";
+}
+
+static void add(struct outbound *out, const char *name, struct span value)
+{
+    out->headers[out->count++] = (struct header){span_str(name), value};
+}
+
+static struct span written_since(const struct outbound *out, size_t start)
+{
+    return span_skip(writer_span(&out->text), start);
+}
+
+static const char *inject(const struct exchange *exchange, bool secure, struct outbound *out)
+{
+    out->first_injected = out->count;
+    for (size_t i = 0; i < exchange->ruling.injection_count; i++) {
+        const struct injection *injection = exchange->ruling.injections[i];
+        size_t start = out->text.len;
+        const char *why = NULL;
+
+        if (!outbound_injects(exchange, injection))
+            continue;
+        for (size_t k = 0; k < injection->part_count && !why; k++) {
+            if (injection->parts[k].is_secret)
+                why = write_secret(exchange, injection->parts[k].text, secure, &out->text);
+            else
+                writer_str(&out->text, injection->parts[k].text);
+        }
+        if (why)
+            return why;
+        add(out, injection->name, span_trim(written_since(out, start)));
+    }
+    return out->text.overflow ? "the headers that its rule injects are too large" : NULL;
+}
+
+static void begin(struct outbound *out)
+{
+    out->count = 0;
+    out->text = writer_of(out->room, sizeof(out->room));
+}
+
+void outbound_wipe(struct outbound *outbound)
+{
+    explicit_bzero(outbound->room, outbound->text.len);
+}
+
+const char *outbound_check(const struct exchange *exchange)
+{
+    struct outbound trial;
+
+    begin(&trial);
+
+    const char *why = inject(exchange, session_is_tls(exchange->session), &trial);
+
+    outbound_wipe(&trial);
+    return why;
+}
+
+static void write_target(const struct exchange *exchange, struct outbound *out)
+{
+    struct span base = span_str(exchange->handler ? exchange->handler->path : "");
+    struct span path = exchange->request.path;
+
+    writer_put(&out->text, span_head(base, base.len - span_ends(base, "/")));
+    writer_put(&out->text, out->text.len && span_is(path, "*") ? span_str("/") : path);
+    writer_put(&out->text, exchange->request.query);
+    out->target = written_since(out, 0);
+}
+
+static void write_authority(const struct exchange *exchange, struct outbound *out)
+{
+    const struct flow *flow = exchange->session->flow;
+    size_t start = out->text.len;
+
+    out->authority =
+        exchange->handler ? span_str(exchange->handler->authority) : exchange->request.authority;
+    if (!out->authority.len) {
+        writer_printf(&out->text, "%s:%u", flow->name.text, flow->wanted.port);
+        out->authority = written_since(out, start);
+    }
+    if (exchange->handler || !http_header(&exchange->request, "host").data)
+        add(out, "Host", out->authority);
+}
+
+static void identify(const struct exchange *exchange, struct outbound *out)
+{
+    const struct flow *flow = exchange->session->flow;
+    const char *labels = exchange->view->attachment->labels;
+    size_t start = out->text.len;
+
+    add(out, "Weir-Sandbox", span_str(flow->sandbox->id.text));
+    if (labels && http_is_value(span_str(labels)))
+        add(out, "Weir-Labels", span_str(labels));
+    add(out, "Weir-Scheme", span_str(session_is_tls(exchange->session) ? "https" : "http"));
+    add(out, "Weir-Host", hostname_span(&flow->name));
+    writer_printf(&out->text, "%u", flow->wanted.port);
+    add(out, "Weir-Port", written_since(out, start));
+}
+
+static bool is_verified(const struct origin *origin)
+{
+    const SSL *ssl = origin->link.ssl;
+
+    return !origin->handler && ssl && SSL_get0_peer_certificate(ssl) &&
+           SSL_get_verify_result(ssl) == X509_V_OK;
+}
+
+bool outbound_make(struct exchange *exchange, struct outbound *out)
+{
+    const struct http_head *request = &exchange->request;
+
+    begin(out);
+    write_target(exchange, out);
+    write_authority(exchange, out);
+    for (size_t i = 0; i < request->count; i++)
+        if (!outbound_owns(exchange, request->headers[i].name))
+            out->headers[out->count++] = request->headers[i];
+    if (exchange->handler)
+        identify(exchange, out);
+
+    const char *why = inject(exchange, is_verified(exchange->origin), out);
+
+    if (why) {
+        outbound_wipe(out);
+        verdict_deny_action(exchange, why);
+        return false;
+    }
+    exchange->origin->link.out.wipes |= out->first_injected < out->count;
+    exchange->sent = exchange->left = true;
+    return true;
+}

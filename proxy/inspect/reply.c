@@ -1,0 +1,141 @@
+/* The responses that weir gives itself: a rule's fixed reply, a denial, or a failure. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "http/syntax.h"
+#include "proxy/desk/hint.h"
+#include "proxy/inspect/session.h"
+
+#define TEXT_MAX 4096
+
+enum grpc_status {
+    GRPC_PERMISSION_DENIED = 7,
+    GRPC_RESOURCE_EXHAUSTED = 8,
+    GRPC_UNAVAILABLE = 14,
+};
+
+static struct header header_of(const char *name, const char *value)
+{
+    return (struct header){span_str(name), span_str(value)};
+}
+
+void reply_fixed(struct exchange *exchange, const struct fixed_reply *reply)
+{
+    struct header headers[HTTP_HEADERS_MAX];
+    struct http_head head = {.status = reply->status, .headers = headers};
+    char length[24];
+
+    exchange_cancel_back(exchange);
+    exchange->own_reply = true;
+    for (size_t i = 0; i < min_size(reply->header_count, HTTP_HEADERS_MAX - 1); i++)
+        if (!http_is_hop_by_hop(reply->headers[i].name) &&
+            !HTTP_NAME_IS(reply->headers[i].name, "content-length"))
+            headers[head.count++] = reply->headers[i];
+    if (reply->status != 204 && reply->status != 304) {
+        snprintf(length, sizeof(length), "%zu", reply->body.len);
+        headers[head.count++] = header_of("Content-Length", length);
+        head.framing = HTTP_FRAMING_LENGTH;
+    }
+    exchange->down.end = END_WHOLE;
+    if (http_is_bodiless(&exchange->request, reply->status) ||
+        body_put(&exchange->down, reply->body))
+        exchange_answer(exchange, &head);
+    else
+        exchange_abort(exchange, ABORT_FAILED);
+}
+
+static bool is_grpc(const struct exchange *exchange)
+{
+    struct span type = http_header(&exchange->request, "content-type");
+
+    return exchange->session->h2 &&
+           (span_is(type, "application/grpc") || span_starts(type, "application/grpc+") ||
+            span_starts(type, "application/grpc;"));
+}
+
+/* A gRPC client shows no body: it wants a 200 whose headers hold the error. */
+static void reply_grpc(struct exchange *exchange, unsigned status, struct span text)
+{
+    char code[4], message[3 * TEXT_MAX];
+    struct writer out = writer_of(message, sizeof(message));
+    struct cursor in = cursor_of(span_head(text, text.len - 1));
+
+    for (uint8_t c; cursor_u8(&in, &c);) {
+        if (c == '%' || c > '~')
+            writer_printf(&out, "%%%02X", c);
+        else
+            writer_u8(&out, c < ' ' ? ' ' : c);
+    }
+    snprintf(code, sizeof(code), "%d",
+             status == 502                    ? GRPC_UNAVAILABLE
+             : status == 429 || status == 431 ? GRPC_RESOURCE_EXHAUSTED
+                                              : GRPC_PERMISSION_DENIED);
+
+    struct header headers[] = {
+        header_of("content-type", "application/grpc"),
+        header_of("grpc-status", code),
+        {span_str("grpc-message"), writer_span(&out)},
+    };
+
+    reply_fixed(exchange, &(struct fixed_reply){200, headers, ARRAY_LEN(headers), {0}});
+}
+
+static void reply_text(struct exchange *exchange, unsigned status, struct span text)
+{
+    struct header headers[] = {
+        header_of("Content-Type", "text/plain; charset=utf-8"),
+        header_of("X-Content-Type-Options", "nosniff"),
+        header_of("Cache-Control", "no-store"),
+    };
+
+    if (is_grpc(exchange))
+        reply_grpc(exchange, status, text);
+    else
+        reply_fixed(exchange, &(struct fixed_reply){status, headers, ARRAY_LEN(headers), text});
+}
+
+static void write_place(const struct session *session, struct writer *out)
+{
+    const struct flow *flow = session->flow;
+    bool tls = session_is_tls(session);
+
+    writer_printf(out, "%s://%s", tls ? "https" : "http", flow->name.text);
+    if (flow->wanted.port != (tls ? 443 : 80))
+        writer_printf(out, ":%u", flow->wanted.port);
+}
+
+void reply_denial(struct exchange *exchange, unsigned status, const struct verdict *verdict)
+{
+    const struct http_head *request = &exchange->request;
+    char text[TEXT_MAX], rule[TEXT_MAX / 8];
+    struct writer out = writer_of(text, sizeof(text));
+
+    writer_printf(&out, "weir denied %s ",
+                  request->method.len ? quoted(request->method).text : "a request to");
+    write_place(exchange->session, &out);
+    writer_printf(&out, "%s: %s.\n",
+                  span_starts(request->path, "/") ? quoted(request->path).text : "",
+                  verdict->reason);
+    if (verdict->rule && verdict->rule->text) {
+        text_escape(span_str(verdict->rule->text), rule, sizeof(rule));
+        writer_printf(&out, "The rule: %s\n", rule);
+    }
+    if (verdict->rule && verdict->rule->reason) {
+        text_escape(span_str(verdict->rule->reason), rule, sizeof(rule));
+        writer_printf(&out, "Its reason: %s\n", rule);
+    }
+    if (verdict->code == CODE_NO_RULE)
+        desk_write_hint(exchange->session->flow->sandbox, &out);
+    reply_text(exchange, status, writer_span(&out));
+}
+
+void reply_failure(struct exchange *exchange, const char *why)
+{
+    char text[TEXT_MAX];
+    struct writer out = writer_of(text, sizeof(text));
+
+    writer_str(&out, "weir could not reach ");
+    write_place(exchange->session, &out);
+    writer_printf(&out, ": %s.\n", why);
+    reply_text(exchange, 502, writer_span(&out));
+}
