@@ -3,9 +3,8 @@ project(weir VERSION 0.1.0 LANGUAGES C)
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
-include(cmake/Console.cmake)
+include(cmake/Embed.cmake)
 include(cmake/Layer.cmake)
-include(cmake/Presets.cmake)
 
 # The tests need cmocka; the program builds without it.
 find_package(PkgConfig REQUIRED)
