@@ -1,7 +1,11 @@
 #include "dns/exchange.h"
 
 #include "base/clock.h"
+#include "policy/upstream.h"
 #include "sandbox/registry.h"
+#include "sandbox/stand_in.h"
+
+#define STAND_IN_TTL 30
 
 struct exchange {
     struct loop *loop;
@@ -9,7 +13,9 @@ struct exchange {
     struct asker *asker;
     struct dns_query query;
     struct waiter waiter;
-    bool counted; /* against the sandbox's quota */
+    struct event
+        *patience; /* while it waits, if an upstream proxy could resolve the name instead */
+    bool counted;  /* against the sandbox's quota */
 
     struct dns_result *result;
     bool *keep; /* which of its records are sent */
@@ -24,6 +30,7 @@ static void dispose(struct exchange *exchange)
         sandbox_give_back(exchange->sandbox, QUOTA_LOOKUPS);
     sandbox_unref(exchange->sandbox);
     dns_result_unref(exchange->result);
+    event_release(exchange->patience);
     free(exchange->pins.addresses.items);
     free(exchange->keep);
     free(exchange);
@@ -175,6 +182,43 @@ static void refuse_for_limit(struct exchange *exchange, const struct view *view)
              DNS_SERVFAIL);
 }
 
+static enum resolving resolving_of(const struct exchange *exchange, const struct view *view)
+{
+    /* A CNAME target that resolves only as such is no name to give a proxy. */
+    if (!stack_has_upstream(view->stack) ||
+        !hostname_equal(&exchange->query.name, &exchange->pins.name))
+        return RESOLVING_WEIR;
+    return upstream_resolving(
+        view->stack,
+        upstream_for(view->stack, &(struct destination){.name = &exchange->query.name}));
+}
+
+/* One address is enough: of IPv4, unless the sandbox has none. */
+static void answer_stand_in(struct exchange *exchange, const struct view *view,
+                            struct verdict verdict)
+{
+    const struct attachment *attachment = view->attachment;
+    struct audit_event event = event_of(exchange, verdict);
+    enum ip_family family = IP_V6;
+    struct ip address;
+
+    for (size_t i = 0; i < attachment->addresses.count; i++)
+        if (attachment->addresses.items[i].family == IP_V4)
+            family = IP_V4;
+
+    bool wanted = exchange->query.type == (family == IP_V4 ? DNS_TYPE_A : DNS_TYPE_AAAA);
+    AUTO_FREE struct dns_answer *found =
+        wanted && sandbox_stand_in(exchange->sandbox, &exchange->query.name, family, &address)
+            ? dns_answer_of(exchange->query.type, &address, 1, STAND_IN_TTL)
+            : NULL;
+
+    event.flow.addr = found ? &address : NULL;
+    sandbox_emit(exchange->sandbox, view, &event);
+    send_reply(exchange, &(struct dns_reply){.rcode = wanted && !found ? DNS_SERVFAIL : DNS_NOERROR,
+                                             .answer = found,
+                                             .ttl = STAND_IN_TTL});
+}
+
 static void answer(struct exchange *exchange, const struct view *view, struct verdict verdict)
 {
     const struct dns_answer *found = exchange->result->answer;
@@ -184,6 +228,10 @@ static void answer(struct exchange *exchange, const struct view *view, struct ve
 
     if (!verdict_passes(&chain)) {
         conclude(exchange, view, event, DNS_NXDOMAIN);
+        return;
+    }
+    if (found->rcode == DNS_NXDOMAIN && resolving_of(exchange, view) != RESOLVING_WEIR) {
+        answer_stand_in(exchange, view, event.verdict);
         return;
     }
     exchange->keep = malloc(found->record_count + 1);
@@ -215,6 +263,9 @@ static void on_result(struct waiter *waiter, struct dns_result *result)
     struct exchange *exchange = CONTAINER_OF(waiter, struct exchange, waiter);
     struct view *view = sandbox_view(exchange->sandbox);
 
+    if (exchange->patience)
+        event_del(exchange->patience);
+
     if (!view) {
         ignore(exchange);
         return;
@@ -224,6 +275,8 @@ static void on_result(struct waiter *waiter, struct dns_result *result)
 
     if (!verdict_passes(&event.verdict)) {
         conclude(exchange, view, event, DNS_NXDOMAIN);
+    } else if (!result && resolving_of(exchange, view) != RESOLVING_WEIR) {
+        answer_stand_in(exchange, view, event.verdict);
     } else if (!result) {
         event.error = "the upstream resolver failed";
         conclude(exchange, view, event, DNS_SERVFAIL);
@@ -232,6 +285,22 @@ static void on_result(struct waiter *waiter, struct dns_result *result)
         answer(exchange, view, event.verdict);
     }
     view_unref(view);
+}
+
+static void on_impatience(int fd, short what, void *context)
+{
+    struct exchange *exchange = context;
+
+    (void)fd;
+    (void)what;
+    waiter_cancel(&exchange->waiter);
+    on_result(&exchange->waiter, NULL);
+}
+
+static bool limit_wait(struct exchange *exchange)
+{
+    exchange->patience = evtimer_new(loop_base(exchange->loop), on_impatience, exchange);
+    return exchange->patience && timer_start(exchange->patience, RESOLVING_PATIENCE_MS);
 }
 
 /* A name by which a member of the sandbox's group goes is answered here, and never
@@ -269,12 +338,20 @@ static void look_up(struct exchange *exchange, const struct view *view, struct r
         return;
     }
 
+    enum resolving resolving = resolving_of(exchange, view);
+
+    if (resolving == RESOLVING_PROXY) {
+        answer_stand_in(exchange, view, verdict);
+        return;
+    }
+
     enum resolve_status status =
         resolve(resolver, exchange->sandbox, &question, &exchange->waiter, &exchange->result);
 
     if (status == RESOLVE_CACHED) {
         answer(exchange, view, verdict);
-    } else if (status == RESOLVE_REFUSED || !count(exchange)) {
+    } else if (status == RESOLVE_REFUSED || !count(exchange) ||
+               (resolving == RESOLVING_AUTO && !limit_wait(exchange))) {
         waiter_cancel(&exchange->waiter);
         refuse_for_limit(exchange, view);
     }

@@ -291,6 +291,12 @@ static bool rule_is_for_dns(const struct rule *rule, void *context)
     return rule->ports.first == rule->ports.last && rule_admits(rule, context);
 }
 
+void judge_ceilings(const struct stack *stack, struct flow *flow, struct verdict *verdict)
+{
+    for (size_t i = stack->first_ceiling; i < stack->count; i++)
+        verdict_worsen(verdict, judge_layer(stack, &stack->layers[i], flow));
+}
+
 struct verdict judge_flow(const struct stack *stack, struct flow *flow)
 {
     static const struct verdict round_the_resolver = {
@@ -309,8 +315,12 @@ struct verdict judge_flow(const struct stack *stack, struct flow *flow)
     if (flow_is_dns(flow))
         verdict_require(&verdict, own_find(stack, flow, rule_is_for_dns, rule_covers),
                         round_the_resolver);
-    for (size_t i = stack->first_ceiling; i < stack->count; i++)
-        verdict_worsen(&verdict, judge_layer(stack, &stack->layers[i], flow));
+    judge_ceilings(stack, flow, &verdict);
+
+    const char *obstacle = upstream_obstacle(stack, flow);
+
+    if (obstacle)
+        verdict_worsen(&verdict, (struct verdict){.code = CODE_DENY_RULE, .reason = obstacle});
     return verdict;
 }
 

@@ -79,6 +79,10 @@ void verdict_worsen(struct verdict *verdict, struct verdict other);
 /* Applies a demand that only `match` can meet, and which gives `denial` if there is no match. */
 void verdict_require(struct verdict *verdict, struct match match, struct verdict denial);
 
+/* Why a flow that no proxy can carry must not pass in a stack that has an upstream, or NULL. */
+const char *upstream_obstacle(const struct stack *stack, const struct flow *flow);
+
+void judge_ceilings(const struct stack *stack, struct flow *flow, struct verdict *verdict);
 struct verdict judge_flow(const struct stack *stack, struct flow *flow);
 struct verdict judge_lookup(const struct stack *stack, const struct flow *flow);
 struct verdict judge_all_ports(const struct stack *stack,

@@ -14,15 +14,17 @@ enum {
     KEY_INTERCEPT,
     KEY_TESTS,
     KEY_GRANTABLE,
+    KEY_UPSTREAM,
     KEY_COUNT
 };
 
 static const struct key_names KEYS = {
-    .known = (const char *const[]){"default", "mode", "dns", "on_deny", "version", "include",
-                                   "allow", "deny", "intercept", "tests", "grantable", NULL},
+    .known =
+        (const char *const[]){"default", "mode", "dns", "on_deny", "version", "include", "allow",
+                              "deny", "intercept", "tests", "grantable", "upstream", NULL},
     .unsupported = (const char *const[]){"limits", NULL},
     .hint = "a policy has the keys version, default, mode, dns, on_deny, include, allow, deny, "
-            "intercept, grantable and tests",
+            "intercept, grantable, upstream and tests",
 };
 
 static bool load_version(struct loader *loader, const struct node *node)
@@ -101,6 +103,8 @@ static void load_root(struct loader *loader, const struct node *root)
             load_setting(loader, key, values[key]);
         else if (key == KEY_VERSION)
             load_version(loader, values[key]);
+        else if (key == KEY_UPSTREAM)
+            load_upstream(loader, values[key]);
         else if (key == KEY_TESTS)
             load_tests(loader, values[key]);
         else if (key == KEY_GRANTABLE)

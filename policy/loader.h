@@ -57,6 +57,11 @@ void loader_each_entry(struct loader *loader, const struct node *list, const cha
                        enum side side,
                        bool (*load)(struct loader *, enum side, const struct node *));
 
+bool load_upstream(struct loader *loader, const struct node *node);
+
+/* The parts are the node that the URL came from, and a user name and a password or NULL. */
+bool load_upstream_parts(struct loader *loader, struct span url, const struct node *const parts[3]);
+
 void load_tests(struct loader *loader, const struct node *map);
 bool load_grantable(struct loader *loader, enum side side, const struct node *node);
 

@@ -41,6 +41,7 @@ struct policy {
     atomic_uint references;
     bool settings[SETTING_COUNT];
     bool states_default;
+    struct upstream_proxy *upstream; /* or NULL */
     ARRAY(struct grantable) grantable;
     ARRAY(struct list_rule) lists;
     struct ruleset rules[SIDE_COUNT];
@@ -77,6 +78,9 @@ MUST_USE bool policy_add_list(struct policy *policy, const char *name, bool subd
                               const struct rule_origin *origin, struct error *err);
 MUST_USE bool policy_lists_to_json(const struct policy *policy, json_t *denies);
 
+/* Adds the key `upstream` to a normal form, if the policy has it. */
+MUST_USE bool upstream_to_json(const struct policy *policy, json_t *document, bool whole);
+
 struct bound_list {
     struct list *list;
     const struct list_rule *rule;
@@ -107,6 +111,7 @@ struct stack {
     atomic_uint references;
     size_t count;
     size_t first_ceiling;
+    const struct upstream_settings *upstream;        /* the operator's, or NULL */
     struct list *range_lists[STACK_MAX_RANGE_LISTS]; /* borrowed from the layers */
     size_t range_list_count;
     struct layer layers[]; /* the sandbox's own policy, its grants, the ceilings */

@@ -85,6 +85,7 @@ void policy_unref(struct policy *policy)
         free(policy->strings.items[i]);
     free(policy->strings.items);
     free(policy->includes.items);
+    free(policy->upstream);
     free(policy->tests[SIDE_ALLOW].items);
     free(policy->tests[SIDE_DENY].items);
     free(policy);
@@ -205,7 +206,7 @@ static json_t *normal_form(const struct policy *policy, bool whole)
             return NULL;
     }
     return add_lists(object, policy, whole) && grantable_to_json(policy, object) &&
-                   add_tests(object, policy)
+                   upstream_to_json(policy, object, whole) && add_tests(object, policy)
                ? json_incref(object)
                : NULL;
 }

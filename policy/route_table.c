@@ -4,6 +4,7 @@
  * ports from the same lists under parents of one class, route alike: a plan is made once a class.
  */
 #include "policy/plan.h"
+#include "policy/upstream.h"
 
 /* Only many ports for names together with many sets of ports for addresses get near it. */
 #define MAX_EDGES (4U << 20)
@@ -98,6 +99,7 @@ static bool gather_marks(struct builder *b)
 
     if (!mark_prefixes(b, everything, ARRAY_LEN(everything)) ||
         !mark_prefixes(b, ranges, private_count) ||
+        (stack_has_upstream(b->stack) && !mark_prefixes(b, STAND_INS, ARRAY_LEN(STAND_INS))) ||
         !mark_prefixes(b, IP_WRAPPERS, IP_WRAPPER_COUNT))
         return false;
     for (size_t i = 0; i < b->stack->count; i++) {
@@ -139,8 +141,12 @@ static bool intern_plan(struct builder *b, struct port_plan plan, uint32_t *inde
 
 static enum route nameless_route(const struct stack *stack, struct flow *flow, const void *context)
 {
+    enum route route = judge_route(stack, flow);
+
     (void)context;
-    return judge_route(stack, flow);
+    return route == ROUTE_FORWARD && flow->proto == PROTO_TCP && stack_has_upstream(stack)
+               ? ROUTE_PROXY_NEW
+               : route;
 }
 
 static bool plan_prefix(struct builder *b, const struct prefix *prefix, uint32_t *index)

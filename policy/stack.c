@@ -77,6 +77,11 @@ static bool add_member(struct layer *layer, struct policy *policy, const struct 
             error_set(err, ERROR_INVALID, "there is no policy named \"%s\" to include", next.name);
             return fail_at(include, err);
         }
+        if (found->upstream) {
+            error_set(err, ERROR_INVALID, "\"%s\" has an upstream, so it cannot be included",
+                      next.name);
+            return fail_at(include, err);
+        }
         if (!add_member(layer, found, &next, spec, err))
             return false;
     }
@@ -94,6 +99,9 @@ static bool add_layer(struct stack *stack, enum layer_role role, const struct st
         return fail(err, ERROR_INVALID,
                     "the ceiling \"%s\" must state \"default: allow\" or \"default: deny\"",
                     quoted(span_str(entry->name ? entry->name : "")).text);
+    if (role != LAYER_OWN && entry->policy->upstream)
+        return fail(err, ERROR_INVALID,
+                    "only a sandbox's own policy can have an upstream, not a grant or a ceiling");
     if (entry->name) {
         layer->name = strdup(entry->name);
         if (!layer->name)
@@ -114,6 +122,7 @@ struct stack *stack_build(const struct stack_spec *spec, struct error *err)
     }
     atomic_init(&stack->references, 1);
     stack->first_ceiling = 1 + spec->grant_count;
+    stack->upstream = spec->upstream;
 
     bool ok = add_layer(stack, LAYER_OWN, &spec->policy, spec, err);
 

@@ -23,6 +23,7 @@ struct stack_spec {
     struct stack_entry policy;
     const struct stack_entry *ceilings, *grants;
     size_t ceiling_count, grant_count;
+    const struct upstream_settings *upstream; /* the operator's, which outlive the stack; or NULL */
 
     /* Finds the policy that an `include` names, or returns NULL. It may be NULL itself. What it
      * does not find is looked for among the presets, unless `find_is_final`. */
@@ -47,6 +48,10 @@ bool stack_uses_list(const struct stack *stack, const char *name);
 
 /* The distinct lists whose addresses are denied in earnest, and not just in audit mode. */
 struct list *const *stack_range_lists(const struct stack *stack, size_t *count);
+
+/* Whether the operator or the sandbox's policy has set an upstream proxy. The kernel must then
+ * forward none of its new TCP connections. */
+bool stack_has_upstream(const struct stack *stack);
 
 /* Whether the sandbox's policy says `on_deny: reset`. */
 bool stack_resets(const struct stack *stack);

@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "nft/ruleset.h"
+#include "proxy/search.h"
 #include "proxy/socket.h"
+#include "proxy/upstream/detour.h"
 
 #define CANDIDATES_MAX 16
 #define FAMILY_MAX 8
@@ -19,17 +21,14 @@ struct attempt {
     bool verified;
 };
 
-struct lookup {
-    struct waiter waiter;
-    struct dial *dial;
-};
-
 struct dial {
     struct dial_plan plan;
     struct event timer;
     int64_t deadline;
-    struct lookup lookups[2];
-    int given[2]; /* for a door inward: the sockets to dial with, for IPv4 and IPv6 */
+    struct name_search search;
+    struct detour *detour; /* if there is one, it does all the work */
+    bool has_upstream;     /* the sandbox has, whether or not this dial is exempt */
+    int given[2];          /* for a door inward: the sockets to dial with, for IPv4 and IPv6 */
     bool looked_up;
     bool hopeless;   /* the timer will give up */
     bool staggering; /* the timer will start the next attempt */
@@ -56,13 +55,12 @@ static void stop_attempt(struct attempt *attempt)
 
 void dial_abandon(struct dial *dial)
 {
-
     if (!dial)
         return;
     for (unsigned i = 0; i < dial->tried; i++)
         stop_attempt(&dial->attempts[i]);
-    waiter_cancel(&dial->lookups[0].waiter);
-    waiter_cancel(&dial->lookups[1].waiter);
+    name_search_cancel(&dial->search);
+    detour_abandon(dial->detour);
     event_del(&dial->timer);
     close_fd(&dial->given[0]);
     close_fd(&dial->given[1]);
@@ -110,22 +108,21 @@ static void take_result(struct dial *dial, const struct dns_result *result)
 
 static void look_up(struct dial *dial, struct view *view)
 {
-    static const uint16_t types[] = {DNS_TYPE_A, DNS_TYPE_AAAA};
-    const struct dial_plan *plan = &dial->plan;
-
+    if (passes(dial, view, dial_judge_lookup(&dial->plan, view), &dial->plan.wanted.ip))
+        name_search_start(&dial->search, &dial->plan);
     dial->looked_up = true;
-    if (plan->judge &&
-        !passes(dial, view, policy_resolve(view->stack, plan->name, clock_now()), &plan->wanted.ip))
-        return;
-    for (size_t i = 0; i < ARRAY_LEN(types); i++) {
-        struct question question = {types[i], *plan->name};
-        struct dns_result *result;
+}
 
-        if (resolve(plan->proxy->dns.resolver, plan->sandbox, &question, &dial->lookups[i].waiter,
-                    &result) != RESOLVE_WAITING)
-            take_result(dial, result);
-        dns_result_unref(result);
-    }
+/* A name counts only if the connection leads to it, and not because the client says so. */
+static const struct upstream_proxy *upstream_at(const struct dial_plan *plan,
+                                                const struct view *view, const struct ip *address)
+{
+    return upstream_for(view->stack,
+                        &(struct destination){.name = dial_leads_to_name(plan) ? plan->name : NULL,
+                                              .address = address,
+                                              .port = plan->wanted.port,
+                                              .plain = plan->http,
+                                              .own_proxy = plan->own_proxy});
 }
 
 static int open_socket(struct dial *dial, const struct ip *address)
@@ -142,7 +139,7 @@ static int open_socket(struct dial *dial, const struct ip *address)
     if (fd >= 0 && plan->eager)
         socket_hold_ack(fd);
     if (fd < 0 || !socket_tune(fd) ||
-        (plan->proxy->mark_dials &&
+        (plan->proxy->mark_dials && plan->judge &&
          setsockopt(fd, SOL_SOCKET, SO_MARK, &mark, sizeof(mark)) != 0) ||
         (connect(fd, &name.any, len) != 0 && errno != EINPROGRESS))
         return -1;
@@ -178,6 +175,8 @@ static bool try_next(struct dial *dial, struct view *view)
         !passes(dial, view, plan->judge(plan->context, view, &attempt->address, attempt->verified),
                 &attempt->address))
         return false;
+    if (dial->has_upstream && upstream_at(plan, view, &attempt->address))
+        return false; /* no_proxy has another of the name's addresses, but not this one */
     if ((attempt->fd = open_socket(dial, &attempt->address)) < 0) {
         dial->error = socket_failure(errno);
         return false;
@@ -216,11 +215,6 @@ static void give_up(struct dial *dial)
     finish(dial, &result);
 }
 
-static bool is_looking_up(const struct dial *dial)
-{
-    return dial->lookups[0].waiter.waiting || dial->lookups[1].waiter.waiting;
-}
-
 static void advance(struct dial *dial)
 {
     struct view *view = sandbox_view(dial->plan.sandbox);
@@ -236,7 +230,7 @@ static void advance(struct dial *dial)
     dial->staggering = started;
     if (left <= 0)
         dial->error = socket_failure(ETIMEDOUT);
-    if (!view || left <= 0 || !(dial->connecting || is_looking_up(dial)) ||
+    if (!view || left <= 0 || !(dial->connecting || name_search_waits(&dial->search)) ||
         !timer_start(&dial->timer, started ? STAGGER_MS : left)) {
         dial->hopeless = true;
         event_active(&dial->timer, EV_TIMEOUT, 1);
@@ -278,13 +272,42 @@ static void on_timer(int fd, short what, void *context)
         advance(dial);
 }
 
-static void on_result(struct waiter *waiter, struct dns_result *result)
+static void on_found(void *context, const struct dns_result *result)
 {
-    struct dial *dial = CONTAINER_OF(waiter, struct lookup, waiter)->dial;
+    struct dial *dial = context;
 
     take_result(dial, result);
-    if (!dial->staggering && !dial->hopeless)
+    if (dial->looked_up && !dial->staggering && !dial->hopeless)
         advance(dial);
+}
+
+static void on_detoured(void *context, const struct dial_result *result)
+{
+    struct dial *dial = context;
+
+    dial->detour = NULL;
+    finish(dial, result);
+}
+
+/* Returns whether an upstream proxy applies. */
+static bool take_detour(struct dial *dial)
+{
+    struct dial_plan *plan = &dial->plan;
+    struct view *view = plan->judge && !plan->loopback ? sandbox_view(plan->sandbox) : NULL;
+    const struct upstream_proxy *upstream = NULL;
+
+    dial->has_upstream = view && stack_has_upstream(view->stack);
+    if (dial->has_upstream) {
+        plan->direct &= !ip_is_stand_in(&plan->wanted.ip);
+        upstream = upstream_at(plan, view, plan->direct ? &plan->wanted.ip : NULL);
+    }
+    if (upstream && !(dial->detour = detour_start(plan, view, upstream, on_detoured, dial))) {
+        dial->error = socket_failure(ENOMEM);
+        dial->hopeless = true;
+        event_active(&dial->timer, EV_TIMEOUT, 1);
+    }
+    view_unref(view);
+    return upstream != NULL;
 }
 
 struct dial *dial_start(const struct dial_plan *plan)
@@ -296,11 +319,13 @@ struct dial *dial_start(const struct dial_plan *plan)
     memset(dial, 0, offsetof(struct dial, attempts));
     dial->plan = *plan;
     dial->deadline = clock_now() + GIVE_UP_MS;
-    dial->lookups[0] = dial->lookups[1] = (struct lookup){.waiter.done = on_result, .dial = dial};
-    /* A client that chose an address of its own, which no answer gave it, gets that one or none. */
-    dial->looked_up = !plan->name || (plan->direct && !plan->verified);
+    dial->search = (struct name_search){.found = on_found, .context = dial};
+    dial->given[0] = dial->given[1] = -1;
     evtimer_assign(&dial->timer, loop_base(plan->proxy->dns.loop), on_timer, dial);
-    if (plan->direct)
+    if (take_detour(dial))
+        return dial;
+    dial->looked_up = !dial_leads_to_name(&dial->plan);
+    if (dial->plan.direct)
         add_candidate(dial, &plan->wanted.ip, plan->verified);
     for (size_t i = 0; i < ARRAY_LEN(LOOPBACKS); i++) {
         if (plan->loopback)
@@ -313,8 +338,9 @@ struct dial *dial_start(const struct dial_plan *plan)
 
 bool dial_is_direct(const struct dial *dial)
 {
-    return dial->count == 1 && ip_equal(&dial->attempts[0].address, &dial->plan.wanted.ip) &&
-           !is_looking_up(dial) && !dial->hopeless;
+    return !dial->has_upstream && dial->count == 1 &&
+           ip_equal(&dial->attempts[0].address, &dial->plan.wanted.ip) &&
+           !name_search_waits(&dial->search) && !dial->hopeless;
 }
 
 void dial_rename(struct dial *dial, const struct hostname *name, bool verified)

@@ -4,6 +4,8 @@
  * The client's connection was accepted at once, so the client cannot fall back to another address:
  * weir does that for it. An attempt that fails, or is slow, starts the next, and the first to
  * connect wins. The name is looked up only when the addresses at hand run out.
+ *
+ * Where an upstream proxy applies, upstream/detour.h takes over, and nothing is dialled directly.
  */
 #pragma once
 
@@ -14,6 +16,10 @@ struct dial;
 /* How a connection that goes through an upstream proxy was made. All zero for a direct one. */
 struct passage {
     bool by_name; /* the proxy was given the name, so the connection can serve no other */
+
+    /* If the proxy is the policy's own: a digest of its URL, and its address if weir knows it. */
+    uint64_t own;
+    struct ip own_address;
 };
 
 /* Its pointers last for the call of `done`. */
@@ -38,8 +44,9 @@ struct dial_plan {
     const struct hostname *name; /* or NULL */
     bool direct;                 /* `wanted` itself is tried first */
     bool verified;               /* `wanted` is known to be an address of `name` */
-    bool http;  /* it will carry plain HTTP/1 requests, and neither a CONNECT nor a WebSocket */
-    bool eager; /* bytes will be written as soon as it is connected */
+    bool http;      /* it will carry plain HTTP/1 requests, and neither a CONNECT nor a WebSocket */
+    bool eager;     /* bytes will be written as soon as it is connected */
+    bool own_proxy; /* the server is the proxy that the policy names */
 
     /* For a door: both loopback addresses are tried. With `sockets`, for IPv4 and IPv6, which
      * dial_start() takes, that loopback is theirs. */
@@ -65,3 +72,7 @@ void dial_abandon(struct dial *dial);
  * the client turns out to want, or NULL. */
 bool dial_is_direct(const struct dial *dial);
 void dial_rename(struct dial *dial, const struct hostname *name, bool verified);
+
+/* Whether the view still lets a connection go the way that it does. Ask after each update. */
+struct verdict dial_judge_passage(struct sandbox *sandbox, const struct view *view,
+                                  const struct passage *passage);

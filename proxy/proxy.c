@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "proxy/flow.h"
+#include "proxy/upstream/courier.h"
 
 /* From linux/netfilter_ipv4.h, which clashes with netinet/in.h; IPv6 has the same number. */
 #define ORIGINAL_DESTINATION 80
@@ -85,6 +86,7 @@ void proxy_close(struct proxy *proxy)
         for (size_t at = 0; (tenant = map_next(&proxy->tenants, &at));)
             each_flow(tenant, condemn);
     }
+    couriers_close(proxy);
     dns_close_streams(&proxy->dns, true);
     map_clear(&proxy->tenants, NULL);
     pool_clear(&proxy->pool);

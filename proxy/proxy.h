@@ -14,7 +14,8 @@ struct proxy {
     const struct inspection_kit *kit;
     struct pool pool;
     struct map tenants; /* the flows of each sandbox that has any */
-    int spare_fd;       /* given up for a moment to refuse a connection when descriptors run out */
+    LIST_HEAD(, courier) couriers;
+    int spare_fd; /* given up for a moment to refuse a connection when descriptors run out */
 };
 
 /* Fill `dns` and `mark_dials` first. */

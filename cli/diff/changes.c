@@ -72,11 +72,15 @@ json_t *changes_find(const struct stack *before, const struct stack *after, stru
     if (!stack_diff(before, after, &diff, err))
         return NULL;
 
-    bool differs =
-        json_array_size(changes) || diff.incomplete || stack_resets(before) != stack_resets(after);
+    json_t *settings = stack_diff_settings(before, after);
+    /* A proxy that comes, goes or moves changes who sees the traffic and where it can lead. */
+    bool rerouted = json_object_get(settings, "upstream") != NULL;
+    bool differs = rerouted || json_object_get(settings, "upstream_credentials") ||
+                   json_array_size(changes) || diff.incomplete ||
+                   stack_resets(before) != stack_resets(after);
     json_t *result = json_pack("{s:b, s:b, s:b, s:o, s:O}", "differs", differs, "opens",
-                               collection.opens || diff.incomplete, "complete", !diff.incomplete,
-                               "settings", stack_diff_settings(before, after), "changes", changes);
+                               collection.opens || diff.incomplete || rerouted, "complete",
+                               !diff.incomplete, "settings", settings, "changes", changes);
 
     if (!result)
         error_set(err, ERROR_SYSTEM, "out of memory");

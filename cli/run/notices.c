@@ -83,12 +83,18 @@ static void write_subject(const struct query *flow, struct writer *out)
         writer_str(out, flow->addr ? ip_text(flow->addr).text : "a query");
 }
 
+static bool tells_outcome(const struct audit_event *event)
+{
+    return (event->end && !event->cut) ||
+           (event->kind == EVENT_HTTP && event->error && event->verdict.outcome == OUTCOME_ALLOW);
+}
+
 static void describe(const struct audit_event *event, struct writer *out)
 {
     const struct verdict *verdict = &event->verdict;
     struct suggestion suggestion;
 
-    if (event->end && !event->cut) {
+    if (tells_outcome(event)) {
         write_subject(&event->flow, out);
         writer_printf(out, " is allowed, but could not be reached: %s", event->error);
         return;
@@ -134,7 +140,7 @@ static bool is_retry(struct notices *notices, const struct audit_event *event)
 
 static bool deserves_notice(const struct audit_event *event)
 {
-    if (event->end && !event->cut)
+    if (tells_outcome(event))
         return event->error && !event->service && verdict_passes(&event->verdict);
     return event->verdict.outcome != OUTCOME_ALLOW && event->kind != EVENT_LOST;
 }

@@ -1,5 +1,6 @@
 #include "base/json.h"
 #include "policy/diff/rows.h"
+#include "policy/upstream.h"
 
 static bool wider_one_changes(const struct host_class *class, uint32_t point)
 {
@@ -94,6 +95,25 @@ bool stack_diff(const struct stack *before, const struct stack *after, struct di
     return ok || fail_memory(err);
 }
 
+static bool add_upstream(json_t *settings, const struct upstream_proxy *before,
+                         const struct upstream_proxy *after)
+{
+    struct url_text none = {"none"}, old = before ? upstream_text(before) : none,
+                    new = after ? upstream_text(after) : none;
+
+    if (strcmp(old.text, new.text) != 0)
+        return json_object_set_new(settings, "upstream",
+                                   json_pack("{s:s, s:s}", "old", old.text, "new", new.text)) == 0;
+    if (!before || !after ||
+        (strcmp(before->username, after->username) == 0 &&
+         strcmp(before->password, after->password) == 0))
+        return true;
+    return json_object_set_new(
+               settings, "upstream_credentials",
+               json_pack("{s:s, s:s}", "old", upstream_has_credentials(before) ? "hidden" : "none",
+                         "new", upstream_has_credentials(after) ? "changed" : "none")) == 0;
+}
+
 json_t *stack_diff_settings(const struct stack *before, const struct stack *after)
 {
     AUTO_JSON json_t *settings = json_object();
@@ -108,5 +128,7 @@ json_t *stack_diff_settings(const struct stack *before, const struct stack *afte
                                           was ? words->off : words->on)) != 0)
             return NULL;
     }
-    return json_incref(settings);
+    return add_upstream(settings, stack_own_upstream(before), stack_own_upstream(after))
+               ? json_incref(settings)
+               : NULL;
 }

@@ -1,0 +1,20 @@
+/*
+ * A dial that goes through an upstream proxy: it chooses what the proxy is asked for.
+ *
+ * Proxies have rules about names, so they get the name where that is safe: the policy allows the
+ * name by itself, and weir either finds nothing wrong with any of its addresses or cannot learn
+ * them. Otherwise they get, one after the other, the addresses that the policy allows.
+ */
+#pragma once
+
+#include "policy/upstream.h"
+#include "proxy/dial.h"
+
+struct detour;
+
+/* The plan is borrowed, and the proxy is the view's. NULL without memory. */
+MUST_USE struct detour *detour_start(const struct dial_plan *plan, struct view *view,
+                                     const struct upstream_proxy *upstream,
+                                     void (*done)(void *context, const struct dial_result *result),
+                                     void *context);
+void detour_abandon(struct detour *detour); /* takes NULL too */

@@ -1,0 +1,11 @@
+/*
+ * Addresses for names that only an upstream proxy resolves. A stand-in is a pin like any other, so
+ * it is bounded and judged as one, and leads back to its name; but no other name shares it.
+ */
+#pragma once
+
+#include "sandbox/sandbox.h"
+
+/* Finds or makes the name's stand-in. For any thread. Fails only for lack of memory. */
+MUST_USE bool sandbox_stand_in(struct sandbox *sandbox, const struct hostname *name,
+                               enum ip_family family, struct ip *out);
