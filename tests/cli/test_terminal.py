@@ -18,6 +18,8 @@ EVENTS = [
      "host": "docs.example", "reason": "no rule allows it"},
     {"time": "2030-01-31T23:00:02.000Z", "kind": "admin", "action": "grant", "actor": "uid:0",
      "change": {"reason": "\x1b[2J\x9b31m\u202eevil\r\n " + "漢字" * 30}},
+    {"time": "2030-01-31T23:00:03.000Z", "kind": "http", "verdict": "allow", "host": "example.com",
+     "port": 443, "method": "GET", "path": "/v1/a", "status": 200},
 ]
 
 
@@ -47,6 +49,7 @@ def terminal(binary, tmp_path):
 def test_the_log_is_aligned_in_local_time_with_denials_in_red(terminal):
     shown = terminal("log", "--file", "log")
     assert "\x1b[1;31mdeny\x1b[0m" in shown and "\x1b[32mallow\x1b[0m" in shown
+    assert "GET /v1/a  status 200" in shown
     assert COLOUR.sub("", shown).splitlines()[:4] == [
         "Thursday 2030-01-31 (CET)",
         "23:59:58  agent         allow       tls    example.com:443               rule example.com",

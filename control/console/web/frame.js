@@ -51,7 +51,7 @@ export function frame() {
       const count = live.pending?.length;
       const full = `${count ? `(${count}) ` : ""}${title} · weir`;
       if (document.title !== full) document.title = full;
-      refill(waiting, count > 0 && number(count));
+      refill(waiting, count > 0 && [number(count), !live.pendingIsAll && "+"]);
       state.dataset.state = live.state;
       state.title = live.status ? `weir ${live.status.version}, as ${live.status.actor}` : "";
       refill(state, STATES[live.state]);

@@ -6,6 +6,7 @@ import { Tally } from "./tally.js";
 
 export const KEPT = 10000; // of each sort, so that a flood of one leaves the others
 const BACKLOG = 5000;
+const PENDING_MAX = 1000;
 const RETRY_MS = [250, 500, 1000, 2000, 4000];
 const POLL_MS = 5000;
 
@@ -14,6 +15,7 @@ export const live = {
   trouble: "",
   status: null,
   pending: null, // the requests that wait, oldest first
+  pendingIsAll: true, // or else only the newest
   pendingTrouble: "",
   tally: new Tally(),
   since: Infinity, // the tally lacks what came earlier
@@ -107,8 +109,8 @@ async function loadStatus() {
 
 async function loadPending() {
   try {
-    const { requests } = await get("/v1/requests", { state: "pending" });
-    live.pending = requests.sort((a, b) => a.created.localeCompare(b.created));
+    const { requests } = await get("/v1/requests", { state: "pending", limit: PENDING_MAX });
+    [live.pending, live.pendingIsAll] = [requests, requests.length < PENDING_MAX];
     live.pendingTrouble = "";
   } catch (problem) {
     live.pendingTrouble = problem.message;

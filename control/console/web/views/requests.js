@@ -1,7 +1,7 @@
 // The requests that wait, oldest first, and the latest answers. A new one only ever joins at the
 // end, and a settled one stays in its place while the pointer is over the list.
 
-import { get } from "../api.js";
+import { get, now } from "../api.js";
 import { h, refill } from "../dom.js";
 import { live, refresher } from "../live.js";
 import { empty, heading, openings, panel, ruleList, sandboxLink, searchBox, trouble }
@@ -11,6 +11,7 @@ import { RequestCard, verdictOf } from "./request.js";
 
 const CARDS_MAX = 25;
 const ANSWERS_SHOWN = 15;
+const SETTLED = { state: "approved,rejected,expired", limit: 100 };
 const LINGER_MS = 4000;
 
 function answers(settled) {
@@ -29,9 +30,7 @@ export function requests({ search = "" }, remember) {
 
   const refreshAnswers = refresher(async () => {
     try {
-      const all = (await get("/v1/requests")).requests;
-      const settled = all.filter((request) => request.state !== "pending")
-        .sort((a, b) => b.created.localeCompare(a.created));
+      const settled = (await get("/v1/requests", SETTLED)).requests.reverse();
       for (const request of settled) cards.get(request.id)?.settle(request);
       refill(history, answers(settled));
     } catch (problem) {
@@ -55,7 +54,7 @@ export function requests({ search = "" }, remember) {
       !search || text(request).toLowerCase().includes(search.toLowerCase()));
     for (const [id, card] of cards) {
       if (byId.has(id)) card.update(byId.get(id));
-      else card.settle(null);
+      else if (live.pendingIsAll || Date.parse(card.request.expires) < now()) card.settle(null);
     }
   }
 
@@ -72,7 +71,8 @@ export function requests({ search = "" }, remember) {
       list.append(cards.get(request.id).element);
     }
     refill(below, live.pendingTrouble && trouble(live.pendingTrouble),
-      unseen.length > 0 && h("p.foot", `${number(unseen.length)} more wait behind these.`),
+      unseen.length > 0 && h("p.foot", `${number(unseen.length)} more wait behind these.`,
+        !live.pendingIsAll && " Still older ones are not loaded: see weir requests."),
       known && !cards.size && h("div.panel", search ? empty("No waiting request matches")
         : empty("Nothing is waiting", "A sandbox asks for access at ",
           h("code", "http://weir.internal/"), ", and its request appears here.")));
