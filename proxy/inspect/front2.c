@@ -39,12 +39,9 @@ static bool begin(struct session *session, int32_t stream, bool ended)
 
 static int on_begin_headers(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
-    struct session *session = context;
-
     (void)nghttp2;
     (void)frame;
-    h2_begin_block(session->h2);
-    session->head_began = session->now;
+    h2_begin_block(((struct session *)context)->h2);
     return 0;
 }
 
@@ -72,7 +69,6 @@ static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *
     const char *why = NULL;
 
     (void)nghttp2;
-    session->head_began = 0;
     if (is_block && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
         return begin(session, frame->hd.stream_id, ended) ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
     if (exchange && is_block && (why = h2_take_trailers(session->h2, &exchange->up)))
@@ -90,7 +86,6 @@ static int on_invalid_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame
     bool crowded = error == NGHTTP2_ERR_REFUSED_STREAM;
 
     (void)nghttp2;
-    session->head_began = 0;
     if (exchange) {
         exchange_cancel_back(exchange);
         reset(exchange, NGHTTP2_PROTOCOL_ERROR);

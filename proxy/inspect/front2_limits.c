@@ -27,10 +27,20 @@ static bool take_reset(struct session *session)
     return !session->h2->excess;
 }
 
+static void time_block(struct session *session, const nghttp2_frame_hd *frame)
+{
+    if (frame->flags & NGHTTP2_FLAG_END_HEADERS)
+        session->head_began = 0;
+    else if (!session->head_began)
+        session->head_began = session->now;
+}
+
 static int on_begin_frame(nghttp2_session *nghttp2, const nghttp2_frame_hd *frame, void *context)
 {
     struct session *session = context;
 
+    if (frame->type == NGHTTP2_HEADERS || frame->type == NGHTTP2_CONTINUATION)
+        time_block(session, frame);
     if (frame->type == NGHTTP2_RST_STREAM && !take_reset(session))
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (is_idle(frame) && !bucket_take(&session->h2->idle_frames, IDLE_FRAMES, session->now))
@@ -38,6 +48,13 @@ static int on_begin_frame(nghttp2_session *nghttp2, const nghttp2_frame_hd *fram
     if (nghttp2_session_get_outbound_queue_size(nghttp2) > UNSENT_FRAMES_MAX)
         return front2_exceed(session, "it does not read the HTTP/2 frames that it asks for");
     return 0;
+}
+
+/* A client can also have its streams reset for it, by breaking the protocol. */
+static bool is_provoked(uint32_t code)
+{
+    return code == NGHTTP2_PROTOCOL_ERROR || code == NGHTTP2_FLOW_CONTROL_ERROR ||
+           code == NGHTTP2_STREAM_CLOSED || code == NGHTTP2_REFUSED_STREAM;
 }
 
 static int on_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
@@ -49,10 +66,7 @@ static int on_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *c
     /* gRPC follows data with a PING, and browsers a request with a PRIORITY. */
     if (type == NGHTTP2_DATA || type == NGHTTP2_HEADERS)
         bucket_refund(&session->h2->idle_frames);
-    /* A client can also have its streams reset for it, by breaking the protocol. */
-    if (type == NGHTTP2_RST_STREAM && (frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR ||
-                                       frame->rst_stream.error_code == NGHTTP2_FLOW_CONTROL_ERROR ||
-                                       frame->rst_stream.error_code == NGHTTP2_STREAM_CLOSED))
+    if (type == NGHTTP2_RST_STREAM && is_provoked(frame->rst_stream.error_code))
         take_reset(session);
     return 0;
 }

@@ -281,8 +281,12 @@ void session_recheck(struct session *session, struct view *view)
 
 void session_free(struct session *session)
 {
+    struct origin *origin;
+
     if (!session)
         return;
+    LIST_FOREACH(origin, &session->origins, in_session)
+        origin->dirty |= origin->load || link_unsent(&origin->link);
     while (!TAILQ_EMPTY(&session->exchanges))
         exchange_free(TAILQ_FIRST(&session->exchanges));
     while (!LIST_EMPTY(&session->origins))
