@@ -10,6 +10,7 @@
 #include "cli/run/notices.h"
 #include "cli/run/options.h"
 #include "cli/run/supervise.h"
+#include "cli/run/supplies.h"
 #include "control/api.h"
 #include "engine/engine.h"
 
@@ -19,6 +20,7 @@ struct run {
     struct run_options options;
     struct policy *policy;
     struct confinement confinement;
+    struct supplies supplies;
     struct loop *loop;
     struct supervisor supervisor;
     struct notices notices;
@@ -62,9 +64,10 @@ static bool read_policy(struct run *run, struct error *err)
     }
 
     struct stack *stack = run->policy ? library_stack(library, run->policy, err) : NULL;
+    bool ok = stack && supplies_gather(&run->supplies, &run->options, stack, err);
 
     stack_unref(stack);
-    return stack != NULL;
+    return ok;
 }
 
 /* Those files of --policy-dir that the policy and the ceilings needed. */
@@ -121,6 +124,7 @@ static bool start_engine(struct run *run, struct error *err)
     struct engine_config config = {
         .loop = run->loop,
         .gateway = &run->confinement.gateway,
+        .provisions = &run->supplies.provisions,
         .audit = {.path = run->options.audit_log,
                   .ring = EVENTS_KEPT,
                   .observe = observe,
@@ -153,6 +157,7 @@ static bool open_api(struct run *run, struct error *err)
     run->audit_log = run->options.audit_log ? realpath(run->options.audit_log, NULL) : NULL;
     run->api = api_open(&(struct api_config){.registry = engine_registry(run->engine),
                                              .socket = run->socket,
+                                             .provisions = &run->supplies.provisions,
                                              .fixed = true,
                                              .audit_log = run->audit_log},
                         err);
@@ -187,7 +192,8 @@ static bool run_confined(struct run *run, struct error *err)
         return false;
 
     bool ok = supervisor_start(&run->supervisor, run->loop, err) &&
-              notices_start(&run->notices, err) && start_engine(run, err) && open_api(run, err) &&
+              notices_start(&run->notices, err) && supplies_start(&run->supplies, run->loop, err) &&
+              start_engine(run, err) && open_api(run, err) &&
               confine_release(&run->confinement, err);
 
     if (ok) {
@@ -200,6 +206,7 @@ static bool run_confined(struct run *run, struct error *err)
     api_close(run->api);
     free(run->audit_log);
     engine_free(run->engine);
+    supplies_free(&run->supplies);
     ports_close(&run->options.ports);
     notices_finish(&run->notices);
     supervisor_stop(&run->supervisor);
@@ -209,16 +216,17 @@ static bool run_confined(struct run *run, struct error *err)
 
 static bool run_command(struct run *run, struct error *err)
 {
+    fill_closed_streams();
     if (!id_parse(span_str(run->options.name ? run->options.name : "run"), "name", &run->id, err) ||
         !read_policy(run, err))
         return false;
 
     tally_init(&run->tally);
-    fill_closed_streams();
     for (size_t i = 0; !run->options.quiet && i < run->options.allow.count; i++)
         notices_review_rule(run->options.allow.items[i]);
 
-    bool ok = confine_begin(&run->confinement, run->options.command, &run->options.ports, err) &&
+    bool ok = confine_begin(&run->confinement, run->options.command, &run->options.ports,
+                            &run->supplies, err) &&
               run_confined(run, err);
 
     confine_end(&run->confinement);
@@ -236,6 +244,7 @@ static int cmd_run(int argc, char **argv)
     if (ok && !(ok = run_command(&run, &err)))
         report_error(&err);
     policy_unref(run.policy);
+    supplies_free(&run.supplies);
     run_options_free(&run.options);
     return ok ? mirror_status(run.supervisor.status) : EXIT_RUN_FAILED;
 }
@@ -256,6 +265,10 @@ const struct command CMD_RUN = {
         "  --host-port PORT  let it reach your localhost:PORT as its own localhost:PORT\n"
         "  --publish [HOSTPORT:]PORT\n"
         "                    let your localhost:HOSTPORT reach its server on PORT\n"
+        "  --secret NAME=file:PATH|env:VAR\n"
+        "                    a secret for rules to inject, which the command cannot read\n"
+        "  --handler NAME=URL\n"
+        "                    a server of yours, to which rules can forward requests\n"
         "  --audit-log FILE  append every decision to FILE, as JSON lines\n"
         "  --name ID         take `weir grant ID`, `weir set ID` and the like while it runs\n"
         "  --learn FILE      draft a policy from the traffic; with no policy, block nothing\n"

@@ -50,3 +50,17 @@
 #tokens:
 #  - {name: scheduler, role: runtime, file: scheduler.token}
 #  - {name: harness, role: grant, sandbox: agent, file: harness.token}
+
+# For request rules: a CA in place of weir's own, and the roots that origins are verified against.
+#inspection:
+#  certificate: inspection.crt
+#  key: inspection.key
+#  roots: /etc/ssl/certs/ca-certificates.crt
+
+# Values for `inject`, each from a file or from the environment, and the hosts that may get it.
+#secrets:
+#  - {name: github, file: github.token, hosts: [api.github.com]}
+
+# Servers of yours, for `forward`.
+#handlers:
+#  - {name: review, url: "http://127.0.0.1:9000/", timeout: 10s}

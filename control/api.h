@@ -4,6 +4,7 @@
 #include "sandbox/registry.h"
 
 struct api;
+struct provisions;
 
 enum role {
     ROLE_NONE,
@@ -25,6 +26,8 @@ struct token {
 /* All that it points to is borrowed. */
 struct api_config {
     struct registry *registry;
+    struct provisions *provisions;
+    const char *state_dir; /* for secrets; with NULL they are kept in memory alone */
 
     /* A path, made with mode 0600, or 0660 if there is a group. With a leading "@" it is an
      * abstract name, which admits only our own uid and root. Whoever connects is an admin. */

@@ -2,13 +2,14 @@
 
 #include <stdio.h>
 
+#include "base/duration.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "engine/gateway.h"
 #include "policy/document/document.h"
 
 #define CONFIG_MAX_BYTES (1U << 20)
-#define SECRET_MAX_BYTES 4096
+#define TOKEN_FILE_MAX_BYTES 4096
 #define GUARDS_MAX 32
 #define DEFAULT_WORKERS_MAX 8
 
@@ -245,7 +246,7 @@ static bool read_secret(struct reader *reader, const struct node *node, void *fi
     const char *path, *kept;
     size_t len;
     char *text = read_path(reader, node, &path)
-                     ? file_read(path, SECRET_MAX_BYTES, &len, reader->err)
+                     ? file_read(path, TOKEN_FILE_MAX_BYTES, &len, reader->err)
                      : NULL;
 
     if (!text || !keep(reader, text, &kept))
@@ -295,6 +296,75 @@ static bool read_token(struct reader *reader, const struct node *node)
     return array_push(&config->tokens, token) || fail_memory(reader->err);
 }
 
+static bool read_bound_host(struct reader *reader, const struct node *node)
+{
+    struct provided *provided = &reader->config->provided;
+    struct span text;
+
+    return scalar(reader, node, &text) &&
+           binding_add(&provided->secrets.items[provided->secrets.count - 1].binding, text,
+                       reader->err);
+}
+
+static bool read_bound_hosts(struct reader *reader, const struct node *node, void *field)
+{
+    (void)field;
+    return read_each(reader, node, read_bound_host);
+}
+
+static bool read_provided_secret(struct reader *reader, const struct node *node)
+{
+    static const struct key keys[] = {
+        {"name", read_id, offsetof(struct provided_secret, name)},
+        {"file", read_path, offsetof(struct provided_secret, file)},
+        {"env", read_text, offsetof(struct provided_secret, variable)},
+        {"hosts", read_bound_hosts, 0},
+        {0},
+    };
+    struct provided *provided = &reader->config->provided;
+
+    return (array_push(&provided->secrets, (struct provided_secret){0}) ||
+            fail_memory(reader->err)) &&
+           read_map(reader, node, keys, &provided->secrets.items[provided->secrets.count - 1]) &&
+           provided_check_last_secret(provided, reader->err);
+}
+
+static bool read_timeout(struct reader *reader, const struct node *node, void *field)
+{
+    struct span text;
+
+    return scalar(reader, node, &text) && duration_parse(text, field, reader->err);
+}
+
+static bool read_handler(struct reader *reader, const struct node *node)
+{
+    static const struct key keys[] = {
+        {"name", read_text, offsetof(struct provided_handler, name)},
+        {"url", read_text, offsetof(struct provided_handler, url)},
+        {"timeout", read_timeout, offsetof(struct provided_handler, timeout_ms)},
+        {0},
+    };
+    struct provided_handler handler = {.timeout_ms = HANDLER_DEFAULT_TIMEOUT_MS};
+
+    return read_map(reader, node, keys, &handler) &&
+           provided_add_handler(&reader->config->provided, &handler, reader->err);
+}
+
+static bool read_inspection(struct reader *reader, const struct node *node, void *field)
+{
+    static const struct key keys[] = {
+        {"certificate", read_path, offsetof(struct certs_config, certificate)},
+        {"key", read_path, offsetof(struct certs_config, key)},
+        {"roots", read_path, offsetof(struct certs_config, roots)},
+        {0},
+    };
+    const struct certs_config *certs = field;
+
+    return read_map(reader, node, keys, field) &&
+           (!certs->certificate == !certs->key ||
+            invalid(reader, "a CA of your own needs both certificate and key"));
+}
+
 #define LIST_READER(name, item)                                                                    \
     static bool name(struct reader *reader, const struct node *node, void *field)                  \
     {                                                                                              \
@@ -306,6 +376,8 @@ LIST_READER(read_guards, read_guard)
 LIST_READER(read_ceilings, read_ceiling)
 LIST_READER(read_dns_servers, read_dns_server)
 LIST_READER(read_tokens, read_token)
+LIST_READER(read_provided_secrets, read_provided_secret)
+LIST_READER(read_handlers, read_handler)
 
 #define AT(member) offsetof(struct config, member)
 
@@ -383,6 +455,9 @@ static bool read_config(struct reader *reader, const struct node *root)
         {"audit", read_audit, 0},
         {"tls", read_tls, 0},
         {"tokens", read_tokens, 0},
+        {"inspection", read_inspection, AT(provided.certs)},
+        {"secrets", read_provided_secrets, 0},
+        {"handlers", read_handlers, 0},
         {0},
     };
     const struct config *config = reader->config;
@@ -430,6 +505,7 @@ void config_free(struct config *config)
     free(config->guards.items);
     free(config->ceilings.items);
     free(config->tokens.items);
+    provided_free(&config->provided);
 }
 
 bool config_add_guard(struct config *config, const char *pattern, struct error *err)

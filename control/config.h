@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/api.h"
+#include "control/provide.h"
 
 #define DEFAULT_CONFIG "/etc/weir/weir.yaml"
 #define DEFAULT_SOCKET "/run/weir/weir.sock"
@@ -24,6 +25,8 @@ struct config {
     const char *certificate, *key;
     ARRAY(struct token) tokens;
     bool console;
+
+    struct provided provided;
 
     ARRAY(char *) strings;
 };

@@ -8,7 +8,9 @@
 #include <sys/un.h>
 
 #include "base/log.h"
+#include "base/private.h"
 #include "control/policy_dir.h"
+#include "control/secret_store.h"
 #include "control/store.h"
 #include "engine/engine.h"
 
@@ -22,6 +24,7 @@ struct daemon {
     struct gateway gateway;
     struct loop *loop;
     struct engine *engine;
+    struct provisions provisions;
     struct registry *registry;
     struct policy_dir *policy_dir;
     struct api *api;
@@ -75,12 +78,22 @@ static void name_audit_log(struct daemon *daemon)
              here ? "/" : "", path, config->audit_log ? "" : "/audit.jsonl");
 }
 
+static bool provide(struct daemon *daemon, struct error *err)
+{
+    const struct config *config = daemon->config;
+
+    private_seal_process();
+    return provisions_configure(&daemon->provisions, &config->provided, config->state_dir, err) &&
+           secret_store_restore(config->state_dir, daemon->provisions.kit.secrets, err);
+}
+
 static bool make_engine(struct daemon *daemon, struct error *err)
 {
     const struct config *config = daemon->config;
     struct engine_config engine = {
         .loop = daemon->loop,
         .gateway = &daemon->gateway,
+        .provisions = &daemon->provisions,
         .audit = {.path = daemon->audit_log,
                   .max_bytes = config->audit_max_bytes,
                   .keep = config->audit_keep,
@@ -138,6 +151,8 @@ static bool open_api(struct daemon *daemon, struct error *err)
     struct api_config api = {
         .registry = daemon->registry,
         .socket = config->socket,
+        .provisions = &daemon->provisions,
+        .state_dir = config->state_dir,
         .socket_group = config->socket_group,
         .listen = config->listen,
         .certificate = config->certificate,
@@ -176,7 +191,7 @@ static bool serve(struct daemon *daemon, struct error *err)
 {
     struct error late;
     bool ok = (daemon->loop = loop_new(err)) && watch_signals(daemon, err) &&
-              make_engine(daemon, err) && restore(daemon, err) &&
+              provide(daemon, err) && make_engine(daemon, err) && restore(daemon, err) &&
               engine_start(daemon->engine, err) && open_api(daemon, err);
 
     if (ok) {
@@ -192,6 +207,7 @@ static bool serve(struct daemon *daemon, struct error *err)
     api_close(daemon->api);
     policy_dir_close(daemon->policy_dir);
     engine_free(daemon->engine);
+    provisions_free(&daemon->provisions);
     event_release(daemon->signalled);
     close_fd(&daemon->signals);
     loop_free(daemon->loop);

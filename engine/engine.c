@@ -9,10 +9,16 @@ struct engine {
     struct audit *audit;
     struct registry *registry;
     struct dns_cache *cache;
+    struct provisions *provisions;
     bool started;
     unsigned worker_count;
     struct worker workers[];
 };
+
+static bool prepare(void *context, const struct update *update, struct error *err)
+{
+    return provisions_prepare(((struct engine *)context)->provisions, update, err);
+}
 
 static void cut(void *context, const struct update *update)
 {
@@ -91,10 +97,14 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
         return false;
     if (!(engine->cache = dns_cache_new()))
         return fail_memory(err);
-    registry_set_cut(engine->registry, (struct cut_hook){engine, cut});
+    engine->provisions = config->provisions;
+    if (!provisions_watch(engine->provisions, engine->registry, err))
+        return false;
+    registry_set_cut(engine->registry, (struct cut_hook){engine, prepare, cut});
     while (engine->worker_count < gateway->workers) {
         unsigned i = engine->worker_count++;
 
+        engine->workers[i].proxy.kit = &engine->provisions->kit;
         if (!worker_init(&engine->workers[i], engine->registry, engine->cache, config->dns_servers,
                          &gateway->fds[GATEWAY_LISTENERS + i * LISTENER_COUNT], err))
             return false;

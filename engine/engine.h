@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/gateway.h"
+#include "engine/provisions.h"
 #include "proxy/door.h"
 #include "sandbox/registry.h"
 
@@ -14,6 +15,7 @@ struct engine;
 struct engine_config {
     struct loop *loop;
     const struct gateway *gateway;
+    struct provisions *provisions; /* open */
     struct audit_config audit;
     struct ruleset_config ruleset; /* its port and fast path are taken from the gateway */
     const char *dns_servers;       /* "ADDRESS[:PORT],...", or NULL for /etc/resolv.conf */

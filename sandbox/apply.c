@@ -195,6 +195,13 @@ static void read_log(const struct update *update)
         nflog_read(&update->registry->log);
 }
 
+static bool ready_workers(const struct update *update, struct error *err)
+{
+    const struct cut_hook *hook = &update->registry->cut;
+
+    return !hook->prepare || hook->prepare(hook->context, update, err);
+}
+
 static size_t count_revised(const struct update *update)
 {
     size_t count = 0;
@@ -223,7 +230,8 @@ bool update_finish(struct update *update, bool dry_run, size_t *revised, struct 
         prepared++;
     read_log(update);
     *revised = count_revised(update);
-    ok = ok && (dry_run || (persist(update, false, err) && program(update, err)));
+    ok = ok && (dry_run || (ready_workers(update, err) && persist(update, false, err) &&
+                            program(update, err)));
     if (ok && !dry_run)
         swap(update);
     while ((!ok || dry_run) && prepared > 0)

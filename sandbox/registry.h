@@ -65,6 +65,8 @@ struct store_hooks {
 
 struct cut_hook {
     void *context;
+    /* Readies the workers for views that are compiled, and not yet in force. */
+    bool (*prepare)(void *context, const struct update *update, struct error *err);
     /* Returns once no worker holds a flow that the update's new views deny. */
     void (*cut)(void *context, const struct update *update);
 };

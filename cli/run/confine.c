@@ -123,7 +123,8 @@ static _Noreturn void build(int weir, const struct confinement *plan)
     struct error err;
     int channel = -1;
     pid_t inner = descend(weir, CLONE_NEWNET, &err) && open_gateway(weir, &plan->gateway, &err) &&
-                          mounts_prepare(&GATEWAY_ADDRESSES[0], &err)
+                          mounts_prepare(&GATEWAY_ADDRESSES[0], &err) &&
+                          supplies_mount(plan->supplies, &err)
                       ? fork_with_channel(&channel, &err)
                       : -1;
 
@@ -135,13 +136,15 @@ static _Noreturn void build(int weir, const struct confinement *plan)
 }
 
 bool confine_begin(struct confinement *confinement, char *const *argv,
-                   const struct run_ports *ports, struct error *err)
+                   const struct run_ports *ports, const struct supplies *supplies,
+                   struct error *err)
 {
     int *channel = &confinement->channel;
 
     *confinement = (struct confinement){
         .argv = argv,
         .ports = ports,
+        .supplies = supplies,
         .gateway = {.port = GATEWAY_DEFAULT_PORT,
                     .workers = gateway_default_workers(RUN_WORKERS_MAX)},
         .channel = -1,

@@ -12,6 +12,7 @@
 
 #include "base/ip.h"
 #include "cli/run/ports.h"
+#include "cli/run/supplies.h"
 
 #define GATEWAY_INTERFACE "command"
 #define GATEWAY_IFINDEX 2
@@ -22,6 +23,7 @@ extern const struct ip COMMAND_ADDRESSES[2];
 struct confinement {
     char *const *argv;
     const struct run_ports *ports;
+    const struct supplies *supplies;
     struct gateway gateway;
     pid_t builder; /* makes the namespaces, and exits */
     pid_t command; /* waits for confine_release() */
@@ -30,7 +32,8 @@ struct confinement {
 
 /* Returns once the gateway's sockets are there. Call it before any thread is started. */
 MUST_USE bool confine_begin(struct confinement *confinement, char *const *argv,
-                            const struct run_ports *ports, struct error *err);
+                            const struct run_ports *ports, const struct supplies *supplies,
+                            struct error *err);
 
 /* Waits until the command is confined, and lets it start. ports_open() comes first. */
 MUST_USE bool confine_release(struct confinement *confinement, struct error *err);

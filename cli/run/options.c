@@ -42,6 +42,10 @@ static bool take(int option, struct run_options *out)
     case 'H':
     case 'P':
         return take_port(option == 'P', &out->ports);
+    case 's':
+        return array_push(&out->secrets, optarg);
+    case 'F':
+        return array_push(&out->handlers, optarg);
     case 'q':
         return out->quiet = true;
     default:
@@ -61,6 +65,8 @@ bool run_options_parse(int argc, char **argv, struct run_options *out)
         {"learn", required_argument, NULL, 'L'},
         {"host-port", required_argument, NULL, 'H'},
         {"publish", required_argument, NULL, 'P'},
+        {"secret", required_argument, NULL, 's'},
+        {"handler", required_argument, NULL, 'F'},
         {"quiet", no_argument, NULL, 'q'},
         LIBRARY_OPTIONS,
         {0},
@@ -83,4 +89,6 @@ void run_options_free(struct run_options *options)
     free(options->allow.items);
     free(options->deny.items);
     free(options->include.items);
+    free(options->secrets.items);
+    free(options->handlers.items);
 }
