@@ -31,6 +31,8 @@ extern const struct command CMD_SHOW;
 extern const struct command CMD_SET;
 extern const struct command CMD_GRANT;
 extern const struct command CMD_REVOKE;
+extern const struct command CMD_SECRET;
+extern const struct command CMD_CA;
 extern const struct command CMD_LOG;
 extern const struct command CMD_CONSOLE;
 extern const struct command CMD_CHECK;

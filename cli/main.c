@@ -19,6 +19,8 @@ static const struct command *const COMMANDS[] = {
     &CMD_SET,
     &CMD_GRANT,
     &CMD_REVOKE,
+    &CMD_SECRET,
+    &CMD_CA,
     &CMD_LOG,
     &CMD_CONSOLE,
     &CMD_CHECK,

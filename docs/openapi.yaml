@@ -268,6 +268,65 @@ paths:
         "204": {description: Deleted}
         "409": {$ref: "#/components/responses/Problem"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/ca:
+    get:
+      operationId: getCa
+      summary: The CA that request rules sign with; it is made now if there is none
+      x-roles: [admin, runtime, read-only]
+      responses:
+        "200":
+          description: Its certificate as PEM, then any above it
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [certificate]
+                properties:
+                  certificate: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/secrets:
+    get:
+      operationId: listSecrets
+      summary: List the secrets without their values, in the order of their names
+      x-roles: [admin]
+      responses:
+        "200":
+          description: The secrets
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [secrets]
+                properties:
+                  secrets: {type: array, items: {$ref: "#/components/schemas/Secret"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/secrets/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    put:
+      operationId: putSecret
+      summary: Make (201) or rotate (200) a secret
+      x-roles: [admin]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [value, hosts]
+              properties:
+                value: {type: string, writeOnly: true}
+                hosts: {type: array, minItems: 1, items: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Secret"}
+        "201": {$ref: "#/components/responses/Secret"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteSecret
+      summary: Delete a secret; requests that need it are denied from then on
+      x-roles: [admin]
+      responses:
+        "204": {description: Deleted}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/lists:
     get:
       operationId: listLists
@@ -515,6 +574,11 @@ components:
                 description: Such as "60s" or "1h30m", or a number of seconds. At most 7 days.
               reason: {type: string, maxLength: 1024}
   responses:
+    Secret:
+      description: The secret, without its value
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Secret"}
     List:
       description: The list's counts, and the lines that were left out
       content:
@@ -550,6 +614,14 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/Policy"}
   schemas:
+    Secret:
+      type: object
+      required: [name, source, hosts, usable]
+      properties:
+        name: {type: string}
+        source: {enum: [api, file, env]}
+        hosts: {type: array, items: {type: string}}
+        usable: {type: boolean, description: False while its file cannot be read.}
     Id: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]*$", maxLength: 128}
     Ids: {type: array, items: {$ref: "#/components/schemas/Id"}}
     Rules: {type: array, items: {type: [string, object]}}

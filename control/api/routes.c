@@ -10,6 +10,7 @@
 #define ANYONE (READERS | GRANTEE | ROLE_BIT(ROLE_NONE))
 
 #define APPLY_MAX_BYTES (128U << 20)
+#define SECRET_BODY_MAX_BYTES (128U << 10)
 #define GRANT_MAX_BYTES (256U << 10)
 
 static const struct api_route ROUTES[] = {
@@ -35,6 +36,10 @@ static const struct api_route ROUTES[] = {
     {"GET", "/v1/lists/{name}", get_list, READERS, 0, NULL},
     {"PUT", "/v1/lists/{name}", put_list, ADMINS, LIST_MAX_BYTES, NULL},
     {"DELETE", "/v1/lists/{name}", delete_list, ADMINS, 0, NULL},
+    {"GET", "/v1/secrets", list_secrets, ADMINS, 0, NULL},
+    {"PUT", "/v1/secrets/{name}", put_secret, ADMINS, SECRET_BODY_MAX_BYTES, NULL},
+    {"DELETE", "/v1/secrets/{name}", delete_secret, ADMINS, 0, NULL},
+    {"GET", "/v1/ca", get_ca, READERS, 0, NULL},
     {"POST", "/v1/apply", post_apply, ADMINS, APPLY_MAX_BYTES, "dry_run prune"},
     {"GET", "/v1/events", get_events, READERS, 0, "sandbox verdict kind after limit follow"},
     {"GET", "/v1/status", get_status, READERS, 0, NULL},

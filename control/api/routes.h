@@ -27,6 +27,7 @@ route_handler list_sandboxes, get_sandbox, put_sandbox, delete_sandbox, get_expo
 route_handler get_sandbox_policy, put_sandbox_policy, put_e2b_network;
 route_handler list_grants, post_grant, get_grant, put_grant, delete_grant;
 route_handler list_lists, get_list, put_list, delete_list;
+route_handler list_secrets, put_secret, delete_secret, get_ca;
 route_handler list_policies, get_policy, put_policy, delete_policy, post_apply;
 route_handler get_events;
 route_handler get_status, get_metrics, get_health;

@@ -110,6 +110,22 @@ class Client:
     def delete_policy(self, name: str) -> None:
         self._transport.call("DELETE", f"/v1/policies/{segment(name)}")
 
+    def put_secret(self, name: str, value: str, *, hosts: Names) -> None:
+        """Sets or rotates a secret, which rules can inject into requests to `hosts` alone."""
+        self._transport.call("PUT", f"/v1/secrets/{segment(name)}",
+                             {"value": value, "hosts": listed(hosts)})
+
+    def delete_secret(self, name: str) -> None:
+        self._transport.call("DELETE", f"/v1/secrets/{segment(name)}")
+
+    def secrets(self) -> list[Json]:
+        """Their names, sources and hosts; never their values."""
+        return list(self._transport.call("GET", "/v1/secrets")["secrets"])
+
+    def ca(self) -> str:
+        """The certificate, as PEM, that a sandbox with request rules must trust."""
+        return str(self._transport.call("GET", "/v1/ca")["certificate"])
+
     def status(self) -> Json:
         return self._transport.call("GET", "/v1/status")
 

@@ -1,0 +1,109 @@
+/* /v1/secrets and /v1/ca */
+#include "base/private.h"
+#include "control/api/reply.h"
+#include "control/api/routes.h"
+#include "control/api/server.h"
+#include "control/secret_store.h"
+#include "engine/provisions.h"
+
+static struct secrets *secrets_of(const struct request *request)
+{
+    return request->api->config.provisions->kit.secrets;
+}
+
+static json_t *summary(const struct secret *secret)
+{
+    static const char *const sources[] = {
+        [SECRET_FROM_FILE] = "file", [SECRET_FROM_ENVIRONMENT] = "env", [SECRET_FROM_API] = "api"};
+    AUTO_JSON json_t *hosts = json_array();
+
+    for (size_t i = 0; i < secret->binding.hosts.count; i++)
+        if (json_array_append_new(hosts, json_string(binding_host(&secret->binding, i))) != 0)
+            return NULL;
+    return json_pack("{s:s, s:s, s:O, s:b}", "name", secret->name.text, "source",
+                     sources[secret->source], "hosts", hosts, "usable", secret->value != NULL);
+}
+
+bool list_secrets(struct request *request, struct error *err)
+{
+    AUTO_JSON json_t *all = json_array();
+
+    MAP_FOREACH(struct secret, secret, secrets_all(secrets_of(request)))
+        if (json_array_append_new(all, summary(secret)) != 0)
+            return fail_memory(err);
+    return reply_list(request, "secrets", json_incref(all), "name", err);
+}
+
+static bool check_ours(const struct secret *secret, struct error *err)
+{
+    return !secret || secret->source == SECRET_FROM_API ||
+           fail(err, ERROR_CONFLICT, "secret %s comes from %s: change it there", secret->name.text,
+                secret->source == SECRET_FROM_FILE ? "a file" : "the environment");
+}
+
+/* The parser's own message would quote the text near the mistake. */
+static bool read_secret(struct request *request, struct secret *secret, struct error *err)
+{
+    AUTO_JSON json_t *body = request_json(request, err);
+    json_t *value = json_object_get(body, "value"), *hosts = json_object_get(body, "hosts"), *host;
+    size_t i;
+
+    if (!json_is_string(value) || !json_array_size(hosts) || json_object_size(body) != 2)
+        return fail(
+            err, ERROR_INVALID,
+            "the body must be JSON of the form "
+            "{\"value\": \"...\", \"hosts\": [\"api.example.com\"]}, with at least one host");
+    json_array_foreach(hosts, i, host) {
+        if (!json_is_string(host) || strpbrk(json_string_value(host), "\r\n"))
+            return fail(err, ERROR_INVALID, "hosts[%zu] must be a string of one line", i);
+        if (!binding_add(&secret->binding, span_str(json_string_value(host)), err))
+            return fail_within(err, "hosts[%zu]", i);
+    }
+    return secrets_set_value(secrets_of(request), secret, span_str(json_string_value(value)), NULL,
+                             err);
+}
+
+bool put_secret(struct request *request, struct error *err)
+{
+    const char *state_dir = request->api->config.state_dir;
+    struct secrets *secrets = secrets_of(request);
+    const struct secret *before = secrets_find(secrets, request->name.text);
+    struct secret *secret = secret_new(&request->name, SECRET_FROM_API);
+    unsigned status = before ? 200 : 201;
+
+    if (request->api->config.fixed)
+        private_seal_process();
+    if (!(secret || fail_memory(err)) || !check_ours(before, err) ||
+        !read_secret(request, secret, err) || !secrets_reserve(secrets, secret->name.text, err) ||
+        (state_dir && !secret_store_save(state_dir, secret, err))) {
+        secret_free(secret);
+        return false;
+    }
+    if (!secrets_put(secrets, secret, err))
+        return false;
+    request_log(request, NULL, "put_secret", summary(secret));
+    return reply_json(request, status, summary(secret), err);
+}
+
+bool delete_secret(struct request *request, struct error *err)
+{
+    const char *state_dir = request->api->config.state_dir, *name = request->name.text;
+    const struct secret *secret = secrets_find(secrets_of(request), name);
+
+    if (!secret)
+        return fail(err, ERROR_NOT_FOUND, "there is no secret named %s", name);
+    if (!check_ours(secret, err) || (state_dir && !secret_store_delete(state_dir, name, err)))
+        return false;
+    secrets_remove(secrets_of(request), name);
+    request_log(request, NULL, "delete_secret", json_pack("{s:s}", "name", name));
+    reply_send(request, 204);
+    return true;
+}
+
+bool get_ca(struct request *request, struct error *err)
+{
+    struct certs *certs = request->api->config.provisions->kit.certs;
+
+    return certs_provide(certs, err) &&
+           reply_json(request, 200, json_pack("{s:s}", "certificate", certs_pem(certs)), err);
+}
