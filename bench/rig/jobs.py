@@ -13,7 +13,7 @@ from . import meters
 from .contenders import Contender
 from .site import REAL, RESOLVER
 
-AT_ONCE, STREAMS, IDLE = 64, 16, 4000
+AT_ONCE, HANDSHAKES, STREAMS, IDLE = 64, 4, 16, 4000
 Figures = dict[str, float]
 
 WRK_REPORT = """
@@ -33,7 +33,7 @@ class Run(NamedTuple):
 
     def cost(self, units: float) -> Figures:
         """Processor time for each unit."""
-        return {"cpu": self.machine / max(units, 1e-9), "own_cpu": self.own / max(units, 1e-9)}
+        return {"cpu": units and self.machine / units, "own_cpu": units and self.own / units}
 
     def json(self) -> Figures:
         return dict(json.loads(self.output.splitlines()[-1]))
@@ -103,9 +103,9 @@ def wrk(contender: Contender, seconds: float, *words: object) -> Run:
                            *words])
 
 
-def requests(*words: object) -> Callable[[Contender, float], Figures]:
+def requests(at_once: int, *words: object) -> Callable[[Contender, float], Figures]:
     def measure(contender: Contender, seconds: float) -> Figures:
-        done = wrk(contender, seconds, f"-c{AT_ONCE}", *words)
+        done = wrk(contender, seconds, f"-c{at_once}", *words)
         return rate(done, *(done.json()[name] for name in ("requests", "seconds", "failures")))
 
     return measure
@@ -143,11 +143,12 @@ JOBS = {
                    {"p50_us": "Median, µs", "p99_us": "p99, µs"}),
     "stream": Job("One stream", streams(1), PER_GB),
     "streams": Job(f"{STREAMS} streams", streams(STREAMS), PER_GB),
-    "http": Job(f"Plain HTTP, on {AT_ONCE} kept connections", requests(f"http://{REAL}/small"),
-                per("Request")),
+    "http": Job(f"Plain HTTP, on {AT_ONCE} kept connections",
+                requests(AT_ONCE, f"http://{REAL}/small"), per("Request")),
     "dns": Job("Cached DNS", dns, per("Answer")),
-    "tls": Job("Real TLS: new connections",
-               requests("-H", "Connection: close", f"https://{REAL}/small"), per("Connection"), 3),
+    "tls": Job(f"Real TLS: new connections, {HANDSHAKES} at once",
+               requests(HANDSHAKES, "-H", "Connection: close", f"https://{REAL}/small"),
+               per("Connection"), 3),
     "tls-stream": Job("Real TLS: one stream", tls_stream, PER_GB, 3),
     "idle": Job(f"{IDLE:,} idle connections", idle, {"kB": "Its own memory, kB each"}, 2),
 }
