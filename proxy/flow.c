@@ -199,7 +199,7 @@ static void on_timer(int fd, short what, void *context)
         on_silence(flow);
     else if (flow->phase == PHASE_WAITING &&
              !(flow->protocol == PROTOCOL_UNKNOWN && judge_admit_early(flow)))
-        flow_set_timer(flow, WEB_HELLO_MS);
+        flow_set_timer(flow, is_web_port(flow->wanted.port) ? WEB_HELLO_MS : OTHER_HELLO_MS);
     flow_run(flow);
 }
 
@@ -229,13 +229,23 @@ static struct flow *flow_new(struct proxy *proxy, struct sandbox *sandbox, int f
     return NULL;
 }
 
+/* What a proxy is asked for depends on the protocol, so the client gets a moment to show it. */
+static bool has_upstream(struct sandbox *sandbox)
+{
+    struct view *view = sandbox_view(sandbox);
+    bool has = view && stack_has_upstream(view->stack);
+
+    view_unref(view);
+    return has;
+}
+
 void flow_start(struct proxy *proxy, struct sandbox *sandbox, int fd, const struct endpoint *wanted)
 {
     struct flow *flow = flow_new(proxy, sandbox, fd, wanted);
 
     if (!flow)
         return;
-    flow->in_grace = is_web_port(wanted->port);
+    flow->in_grace = is_web_port(wanted->port) || has_upstream(sandbox);
     if (flow->in_grace || !judge_admit_early(flow))
         flow_set_timer(flow, flow->in_grace ? WEB_GRACE_MS : OTHER_HELLO_MS);
     flow_run(flow);

@@ -334,6 +334,8 @@ void judge_again(struct flow *flow)
         struct endpoint at;
         struct audit_event event = event_of(flow, view, &at);
 
+        if (view && verdict_passes(&event.verdict))
+            event.verdict = dial_judge_passage(flow->sandbox, view, &flow->passage);
         if ((event.cut = !verdict_passes(&event.verdict))) {
             emit_end(flow, view, &event);
             flow->phase = PHASE_RESET;

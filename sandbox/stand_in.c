@@ -3,6 +3,7 @@
 #include "policy/upstream.h"
 
 #define STAND_IN_COUNT (1U << STAND_IN_BITS)
+#define TRIES_MAX 256
 
 _Static_assert(STAND_IN_COUNT >= 4 * PINS_MAX, "a free address must be quick to find");
 
@@ -16,23 +17,32 @@ static uint32_t hash_of(const struct hostname *name)
     return hash;
 }
 
+/* Pins the name there, unless another has the address. */
+static bool claim(struct sandbox *sandbox, const struct ip *address, const struct hostname *name)
+{
+    struct pinned_names others;
+
+    pthread_mutex_lock(&sandbox->lock);
+    pins_get(&sandbox->pins, pin_key(address), &others);
+
+    bool claimed = (!others.count || pins_has(&sandbox->pins, pin_key(address), name)) &&
+                   pins_add(&sandbox->pins, pin_key(address), name);
+
+    pthread_mutex_unlock(&sandbox->lock);
+    return claimed;
+}
+
 bool sandbox_stand_in(struct sandbox *sandbox, const struct hostname *name, enum ip_family family,
                       struct ip *out)
 {
     uint32_t hash = hash_of(name), stride = hash >> STAND_IN_BITS | 1;
-    struct pinned_names others;
 
     *out = STAND_INS[family == IP_V6].ip;
-    pthread_mutex_lock(&sandbox->lock);
-    do {
+    for (int i = 0; i < TRIES_MAX; i++, hash += stride) {
         out->bytes[ip_size(out) - 2] = (uint8_t)(hash % STAND_IN_COUNT >> 8);
         out->bytes[ip_size(out) - 1] = (uint8_t)hash;
-        hash += stride;
-        pins_get(&sandbox->pins, pin_key(out), &others);
-    } while (others.count && !pins_has(&sandbox->pins, pin_key(out), name));
-
-    bool added = pins_add(&sandbox->pins, pin_key(out), name);
-
-    pthread_mutex_unlock(&sandbox->lock);
-    return added;
+        if (!directory_is_local(sandbox->directory, out) && claim(sandbox, out, name))
+            return true;
+    }
+    return false;
 }

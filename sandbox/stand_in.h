@@ -6,6 +6,6 @@
 
 #include "sandbox/sandbox.h"
 
-/* Finds or makes the name's stand-in. For any thread. Fails only for lack of memory. */
+/* Finds or makes the name's stand-in. For any thread. Fails if it finds none free. */
 MUST_USE bool sandbox_stand_in(struct sandbox *sandbox, const struct hostname *name,
                                enum ip_family family, struct ip *out);

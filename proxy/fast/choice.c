@@ -120,8 +120,8 @@ bool choice_takes(struct fast *fast, struct lodger *lodger, const struct endpoin
 {
     struct view *view = sandbox_view(lodger->sandbox);
     struct query query = sandbox_query(lodger->sandbox, to, PROTO_TCP);
-    bool takes = view && !is_shunned(fast, lodger, &query) && !has_flowtables(fast, query.now) &&
-                 suits(lodger->sandbox, view, query);
+    bool takes = view && !stack_has_upstream(view->stack) && !is_shunned(fast, lodger, &query) &&
+                 !has_flowtables(fast, query.now) && suits(lodger->sandbox, view, query);
 
     view_unref(view);
     return takes;

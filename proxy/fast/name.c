@@ -123,7 +123,7 @@ static enum naming_result conclude(struct passage *passage, const struct view *v
     event.verdict = policy_decide(view->stack, &event.flow);
     if (!verdict_passes(&event.verdict))
         return deny(passage, view, &event);
-    if (!known || policy_inspects(view->stack, &event.flow))
+    if (!known || stack_has_upstream(view->stack) || policy_inspects(view->stack, &event.flow))
         return divert(passage);
     passage->leased = event.verdict.grant != NULL;
     passage->logged = true;

@@ -49,6 +49,8 @@ void origin_recheck(struct origin *origin, const struct view *view)
     const struct ip *address = origin->address.family == IP_NONE ? NULL : &origin->address;
     struct verdict verdict = judge_address(origin, view, address, origin->verified);
 
+    if (verdict_passes(&verdict))
+        verdict = dial_judge_passage(origin->session->flow->sandbox, view, &origin->passage);
     if (!verdict_passes(&verdict))
         deny_all(origin, verdict, true);
 }

@@ -70,7 +70,7 @@ MISTAKES = [
     ("e2b", '{"denyOut": [], "deny_out": []}', "repeated", '"deny_'),
     ("e2b", '{"denyOut": [ ], "network": {"denyOut": []}}', "cannot go with", "[]"),
     ("e2b", '{"rules": {"a.test": []}}', '"rules" cannot be honoured', '{"a'),
-    ("e2b", '{"network": {"egressProxy": {"address": "p:1"}}}', '"egressProxy" cannot', '{"a'),
+    ("e2b", '{"network": {"egressProxy": {"username": "p"}}}', 'needs an address', '{"u'),
     ("e2b", '{"network": {"allowPublicTraffic": false}}', '"allowPublicTraffic" cannot', "false"),
     ("e2b", '{"allow_internet_access": 0}', "true or false", "0"),
     ("e2b", "[]", "expected a map", "["),
