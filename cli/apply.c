@@ -12,25 +12,6 @@ struct apply {
     bool dry_run, prune;
 };
 
-static int check_folder(struct library *library)
-{
-    int worst = EXIT_YES;
-
-    for (size_t i = 0; i < library->files.list.count; i++) {
-        struct findings findings;
-
-        findings_gather(library, NULL, &library->files.list.items[i], &(struct policy_source){0},
-                        &findings);
-        findings_report(&findings);
-        if (findings_status(&findings) > worst)
-            worst = findings_status(&findings);
-        findings_free(&findings);
-    }
-    if (worst != EXIT_YES)
-        log_line("nothing was applied");
-    return worst;
-}
-
 static bool add_policies(struct library *library, json_t *policies, struct error *err)
 {
     for (size_t i = 0; i < library->files.list.count; i++) {
@@ -133,8 +114,10 @@ static int apply_folder(struct apply *apply, int argc, char **argv)
     if (apply->library.files.list.count + apply->library.list_files.list.count == 0)
         return usage_error(&CMD_APPLY, "%s has no policies and no lists", apply->library.dir);
 
-    int status = check_folder(&apply->library);
+    int status = findings_check_folder(&apply->library);
 
+    if (status != EXIT_YES)
+        log_line("nothing was applied");
     return status == EXIT_YES ? send_folder(apply) : status;
 }
 

@@ -39,6 +39,7 @@ extern const struct command CMD_CHECK;
 extern const struct command CMD_EXPLAIN;
 extern const struct command CMD_DIFF;
 extern const struct command CMD_APPLY;
+extern const struct command CMD_FLEET;
 extern const struct command CMD_CONVERT;
 extern const struct command CMD_PRESETS;
 extern const struct command CMD_INIT;

@@ -230,3 +230,20 @@ int findings_status(const struct findings *findings)
         return EXIT_BAD_INPUT;
     return json_array_size(findings->lists[FINDING_FAILURE]) ? EXIT_NO : EXIT_YES;
 }
+
+int findings_check_folder(struct library *library)
+{
+    int worst = EXIT_YES;
+
+    for (size_t i = 0; i < library->files.list.count; i++) {
+        struct findings findings;
+
+        findings_gather(library, NULL, &library->files.list.items[i], &(struct policy_source){0},
+                        &findings);
+        findings_report(&findings);
+        if (findings_status(&findings) > worst)
+            worst = findings_status(&findings);
+        findings_free(&findings);
+    }
+    return worst;
+}

@@ -29,3 +29,6 @@ void findings_report(const struct findings *findings);
 
 /* The exit status, which warnings do not affect. */
 int findings_status(const struct findings *findings);
+
+/* Checks each policy of the library, and reports what it finds. Returns the worst status. */
+int findings_check_folder(struct library *library);

@@ -27,6 +27,7 @@ static const struct command *const COMMANDS[] = {
     &CMD_EXPLAIN,
     &CMD_DIFF,
     &CMD_APPLY,
+    &CMD_FLEET,
     &CMD_CONVERT,
     &CMD_PRESETS,
     &CMD_INIT,

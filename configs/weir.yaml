@@ -64,3 +64,17 @@
 # Servers of yours, for `forward`.
 #handlers:
 #  - {name: review, url: "http://127.0.0.1:9000/", timeout: 10s}
+
+# Follow the policies, lists and ceilings that `weir fleet publish` puts in etcd. Only `etcd` is
+# needed. Until the host has had its first revision, every sandbox is closed.
+#fleet:
+#  etcd: ["https://etcd1.example:2379", "https://etcd2.example:2379", "https://etcd3.example:2379"]
+#  prefix: /weir/
+#  name: host-17
+#  lease: 15s
+#  ca: etcd-ca.crt
+#  certificate: etcd-client.crt
+#  key: etcd-client.key
+#  user: weir-host
+#  password_file: etcd.password
+#  proxy: "http://proxy.example:3128"

@@ -4,6 +4,7 @@
 #include "sandbox/registry.h"
 
 struct api;
+struct fleet;
 struct provisions;
 
 enum role {
@@ -44,6 +45,7 @@ struct api_config {
     bool fixed;            /* under `weir run`: no sandbox can be attached or detached */
     const char *audit_log; /* its absolute path, or NULL */
     unsigned audit_keep;
+    struct fleet *fleet; /* or NULL */
 
     /* The files in the policy directory that do not load, as a JSON array of messages; may
      * be NULL. */

@@ -365,6 +365,14 @@ static bool read_inspection(struct reader *reader, const struct node *node, void
             invalid(reader, "a CA of your own needs both certificate and key"));
 }
 
+static bool read_etcd_url(struct reader *reader, const struct node *node)
+{
+    const char *url;
+
+    return read_text(reader, node, &url) && fleet_check_endpoint(url, reader->err) &&
+           (array_push(&reader->config->fleet.endpoints, url) || fail_memory(reader->err));
+}
+
 #define LIST_READER(name, item)                                                                    \
     static bool name(struct reader *reader, const struct node *node, void *field)                  \
     {                                                                                              \
@@ -376,6 +384,7 @@ LIST_READER(read_guards, read_guard)
 LIST_READER(read_ceilings, read_ceiling)
 LIST_READER(read_dns_servers, read_dns_server)
 LIST_READER(read_tokens, read_token)
+LIST_READER(read_etcd_urls, read_etcd_url)
 LIST_READER(read_provided_secrets, read_provided_secret)
 LIST_READER(read_handlers, read_handler)
 
@@ -439,6 +448,33 @@ static bool read_tls(struct reader *reader, const struct node *node, void *field
             invalid(reader, "tls needs listen, certificate and key"));
 }
 
+static bool read_lease(struct reader *reader, const struct node *node, void *field)
+{
+    struct span text;
+
+    return scalar(reader, node, &text) && fleet_parse_lease(text, field, reader->err);
+}
+
+static bool read_fleet(struct reader *reader, const struct node *node, void *field)
+{
+    static const struct key keys[] = {
+        {"etcd", read_etcd_urls, 0},
+        {"prefix", read_text, AT(fleet.prefix)},
+        {"name", read_id, AT(fleet.name)},
+        {"lease", read_lease, AT(fleet.lease)},
+        {"ca", read_path, AT(fleet.ca)},
+        {"certificate", read_path, AT(fleet.certificate)},
+        {"key", read_path, AT(fleet.key)},
+        {"user", read_text, AT(fleet.user)},
+        {"password_file", read_path, AT(fleet.password_file)},
+        {"proxy", read_text, AT(fleet.proxy)},
+        {0},
+    };
+
+    return read_map(reader, node, keys, field) &&
+           fleet_check_settings(&reader->config->fleet, reader->err);
+}
+
 static bool read_config(struct reader *reader, const struct node *root)
 {
     static const struct key keys[] = {
@@ -455,6 +491,7 @@ static bool read_config(struct reader *reader, const struct node *root)
         {"audit", read_audit, 0},
         {"tls", read_tls, 0},
         {"tokens", read_tokens, 0},
+        {"fleet", read_fleet, 0},
         {"inspection", read_inspection, AT(provided.certs)},
         {"secrets", read_provided_secrets, 0},
         {"handlers", read_handlers, 0},
@@ -484,6 +521,7 @@ bool config_load(struct config *config, const char *path, struct error *err)
         .workers = gateway_default_workers(DEFAULT_WORKERS_MAX),
         .audit_max_bytes = 100000000,
         .audit_keep = 5,
+        .fleet.lease = FLEET_DEFAULT_LEASE,
     };
     if (!path && access(DEFAULT_CONFIG, F_OK) != 0)
         return true;
@@ -505,6 +543,7 @@ void config_free(struct config *config)
     free(config->guards.items);
     free(config->ceilings.items);
     free(config->tokens.items);
+    free(config->fleet.endpoints.items);
     provided_free(&config->provided);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/api.h"
+#include "control/fleet/settings.h"
 #include "control/provide.h"
 
 #define DEFAULT_CONFIG "/etc/weir/weir.yaml"
@@ -27,6 +28,8 @@ struct config {
     bool console;
 
     struct provided provided;
+
+    struct fleet_settings fleet;
 
     ARRAY(char *) strings;
 };

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/private.h"
+#include "control/fleet/fleet.h"
 #include "control/policy_dir.h"
 #include "control/secret_store.h"
 #include "control/store.h"
@@ -27,6 +28,7 @@ struct daemon {
     struct provisions provisions;
     struct registry *registry;
     struct policy_dir *policy_dir;
+    struct fleet *fleet;
     struct api *api;
     int signals;
     struct event *signalled;
@@ -117,19 +119,38 @@ static bool make_engine(struct daemon *daemon, struct error *err)
     return true;
 }
 
+static void reload_policy_dir(void *context)
+{
+    const struct daemon *daemon = context;
+
+    if (daemon->policy_dir)
+        policy_dir_reload(daemon->policy_dir);
+}
+
+static bool restore_policies(struct daemon *daemon, struct error *err)
+{
+    const struct config *config = daemon->config;
+    struct fleet_config fleet = {&config->fleet, daemon->registry, &daemon->db, reload_policy_dir,
+                                 daemon};
+    bool in_fleet = config->fleet.endpoints.count > 0;
+
+    return (in_fleet || fleet_leave(&daemon->db, err)) &&
+           store_restore_policies(&daemon->db, daemon->registry, config->policy_dir != NULL, err) &&
+           (!in_fleet || (daemon->fleet = fleet_new(&fleet, err)));
+}
+
 /* A ceiling may be new in the directory, so that is read before the sandboxes; but what changed
  * there is applied after them, so that it cannot break one unnoticed. */
 static bool restore(struct daemon *daemon, struct error *err)
 {
     const struct config *config = daemon->config;
 
-    if (!store_restore_policies(&daemon->db, daemon->registry, config->policy_dir != NULL, err) ||
+    if (!restore_policies(daemon, err) ||
         (config->policy_dir &&
          !(daemon->policy_dir = policy_dir_open(config->policy_dir, daemon->registry, err))) ||
         !store_restore_sandboxes(&daemon->db, daemon->registry, err))
         return false;
-    if (daemon->policy_dir)
-        policy_dir_reload(daemon->policy_dir);
+    reload_policy_dir(daemon);
     for (size_t i = 0; i < config->ceilings.count; i++)
         if (!registry_policy_or_preset(daemon->registry, config->ceilings.items[i].text))
             log_line("there is no policy named %s yet; no sandbox can be attached until the "
@@ -163,6 +184,7 @@ static bool open_api(struct daemon *daemon, struct error *err)
         .audit_log = daemon->audit_log,
         .audit_keep = config->audit_keep,
         .broken_policies = broken_policies,
+        .fleet = daemon->fleet,
         .context = daemon,
     };
 
@@ -192,7 +214,8 @@ static bool serve(struct daemon *daemon, struct error *err)
     struct error late;
     bool ok = (daemon->loop = loop_new(err)) && watch_signals(daemon, err) &&
               provide(daemon, err) && make_engine(daemon, err) && restore(daemon, err) &&
-              engine_start(daemon->engine, err) && open_api(daemon, err);
+              engine_start(daemon->engine, err) && open_api(daemon, err) &&
+              (!daemon->fleet || fleet_start(daemon->fleet, err));
 
     if (ok) {
         registry_admin_event(daemon->registry, NULL, "weir", "start",
@@ -204,6 +227,7 @@ static bool serve(struct daemon *daemon, struct error *err)
         if (!store_save_pins(&daemon->db, daemon->registry, &late))
             log_line("cannot store the pins: %s", late.message);
     }
+    fleet_free(daemon->fleet);
     api_close(daemon->api);
     policy_dir_close(daemon->policy_dir);
     engine_free(daemon->engine);

@@ -46,7 +46,8 @@ static bool add_file(struct policy_files *files, const char *dir, const char *na
 
     if (!find_stem(name, is_list, &stem))
         return true;
-    if (asprintf(&file.path, "%s%s%s", dir, span_ends(span_str(dir), "/") ? "" : "/", name) < 0)
+    if (asprintf(&file.path, "%s%s%s", dir, !*dir || span_ends(span_str(dir), "/") ? "" : "/",
+                 name) < 0)
         return false;
 
     bool named = id_parse(stem, is_list ? "list name" : "policy name", &file.name, &err);
@@ -84,13 +85,19 @@ static bool mark_twins(struct policy_files *files)
     return true;
 }
 
-static bool find_files(const char *dir, bool lists, struct policy_files *out, struct error *err)
+static bool sort_files(struct policy_files *files, struct error *err)
+{
+    if (files->list.items)
+        qsort(files->list.items, files->list.count, sizeof(struct policy_file), compare_files);
+    return mark_twins(files) || fail_memory(err);
+}
+
+static bool add_folder(const char *dir, bool lists, struct policy_files *out, struct error *err)
 {
     struct dirent **entries;
     int count = scandir(dir, &entries, NULL, NULL);
     bool ok = true;
 
-    *out = (struct policy_files){0};
     if (count < 0)
         return fail_errno(err, "cannot read the policy directory %s", dir);
     for (int i = 0; i < count; i++) {
@@ -98,19 +105,50 @@ static bool find_files(const char *dir, bool lists, struct policy_files *out, st
         free(entries[i]);
     }
     free(entries);
-    if (out->list.items)
-        qsort(out->list.items, out->list.count, sizeof(struct policy_file), compare_files);
-    return (ok && mark_twins(out)) || fail_memory(err);
+    return ok || fail_memory(err);
 }
 
 bool policy_files_list(const char *dir, struct policy_files *out, struct error *err)
 {
-    return find_files(dir, false, out, err);
+    *out = (struct policy_files){0};
+    return add_folder(dir, false, out, err) && sort_files(out, err);
 }
 
 bool policy_files_lists(const char *dir, struct policy_files *out, struct error *err)
 {
-    return find_files(dir, true, out, err);
+    *out = (struct policy_files){0};
+    return add_folder(dir, true, out, err) && sort_files(out, err);
+}
+
+static bool add_path(const char *path, bool lists, struct policy_files *out, struct error *err)
+{
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    AUTO_FREE char *dir = strndup(path, (size_t)(name - path));
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return fail_errno(err, "cannot read %s", path);
+    if (S_ISDIR(status.st_mode))
+        return add_folder(path, lists, out, err);
+    return (dir && add_file(out, dir, name, lists)) || fail_memory(err);
+}
+
+bool policy_files_gather(char *const *paths, size_t count, struct policy_files *policies,
+                         struct policy_files *lists, struct error *err)
+{
+    *policies = *lists = (struct policy_files){0};
+    for (size_t i = 0; i < count; i++) {
+        size_t before = policies->list.count + lists->list.count;
+
+        if (!add_path(paths[i], false, policies, err) || !add_path(paths[i], true, lists, err))
+            return false;
+        if (policies->list.count + lists->list.count == before)
+            return fail(err, ERROR_INVALID,
+                        "%s is no policy (NAME.yaml, .yml, .json), no list (NAME.list, .txt, "
+                        ".hosts), and no folder that has one",
+                        paths[i]);
+    }
+    return sort_files(policies, err) && sort_files(lists, err);
 }
 
 void policy_files_free(struct policy_files *files)

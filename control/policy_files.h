@@ -24,6 +24,10 @@ bool policy_file_counts(const char *file);
 /* Free the result even after a failure. */
 MUST_USE bool policy_files_list(const char *dir, struct policy_files *out, struct error *err);
 MUST_USE bool policy_files_lists(const char *dir, struct policy_files *out, struct error *err);
+
+/* The same for paths of files and of folders, of which each must give something. */
+MUST_USE bool policy_files_gather(char *const *paths, size_t count, struct policy_files *policies,
+                                  struct policy_files *lists, struct error *err);
 void policy_files_free(struct policy_files *files);
 
 /* NULL if there is none. */

@@ -232,7 +232,7 @@ paths:
                       required: [name, source]
                       properties:
                         name: {$ref: "#/components/schemas/Id"}
-                        source: {enum: [api, file]}
+                        source: {enum: [api, file, fleet, retired]}
         default: {$ref: "#/components/responses/Problem"}
   /v1/policies/{name}:
     parameters: [{$ref: "#/components/parameters/name"}]
@@ -483,6 +483,21 @@ paths:
                   last_event: {type: integer}
                   broken_policies: {type: array, items: {type: string}}
                   guards: {type: array, items: {type: string}, description: The --guard patterns.}
+                  fleet:
+                    type: object
+                    description: Only on a host that is in a fleet.
+                    required: [name, state, revision, ceilings, retired, error, reporting, endpoint,
+                               stale_seconds]
+                    properties:
+                      name: {$ref: "#/components/schemas/Id"}
+                      state: {enum: [current, waiting, refused, holding, disconnected]}
+                      revision: {type: integer, description: The one in force; 0 for none.}
+                      ceilings: {type: array, items: {type: string}}
+                      retired: {type: array, items: {type: string}}
+                      error: {type: [string, "null"]}
+                      reporting: {type: boolean, description: Whether etcd takes its reports.}
+                      endpoint: {type: [string, "null"]}
+                      stale_seconds: {type: integer}
                   actor: {type: string, description: "The caller, as events name it."}
                   role: {enum: [admin, runtime, read-only]}
                   time: {type: string, format: date-time, description: The daemon's clock.}
@@ -631,7 +646,7 @@ components:
       required: [name, source, names, addresses]
       properties:
         name: {$ref: "#/components/schemas/Id"}
-        source: {enum: [api, file]}
+        source: {enum: [api, file, fleet, retired]}
         names: {type: integer}
         addresses: {type: integer, description: Addresses and ranges.}
         bad_lines: {type: integer, description: Only in the answer to a PUT.}

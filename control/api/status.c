@@ -3,6 +3,7 @@
 #include "control/api/reply.h"
 #include "control/api/routes.h"
 #include "control/api/server.h"
+#include "control/fleet/fleet.h"
 
 #define METRICS_MAX_BYTES (16U << 10)
 
@@ -47,6 +48,10 @@ bool get_status(struct request *request, struct error *err)
                   (json_int_t)audit_last(registry_config(registry)->audit), "broken_policies",
                   broken_policies(config), "guards", guards(&registry_config(registry)->ruleset));
 
+    if (config->fleet && json_object_set_new(status, "fleet", fleet_status(config->fleet)) != 0) {
+        json_decref(status);
+        return fail_memory(err);
+    }
     return reply_json(request, 200, with_call(status, &request->caller), err);
 }
 
@@ -91,6 +96,19 @@ static void write_state(struct writer *out, const struct api_config *config)
     single(out, "proxied_connections",
            "Open connections on the proxy, the fast path and the resolver.", flows);
     single(out, "fast_path", "Whether the fast path is on.", has_fast_path(config->registry));
+}
+
+static void write_fleet(struct writer *out, struct fleet *fleet)
+{
+    struct fleet_health health = fleet_health(fleet);
+
+    single(out, "fleet_revision", "The fleet's revision in force here; 0 for none.",
+           health.revision);
+    single(out, "fleet_stale_seconds", "Since that was last seen to be etcd's newest.",
+           health.stale_seconds);
+    single(out, "fleet_connected", "Whether etcd answers, and takes this host's reports.",
+           health.connected);
+    single(out, "fleet_refusing", "Whether this host declines what etcd holds.", health.refusing);
 }
 
 static void write_events(struct writer *out, const struct audit_counts *counts)
@@ -144,6 +162,8 @@ bool get_metrics(struct request *request, struct error *err)
     write_state(&out, &request->api->config);
     write_events(&out, &counts);
     write_answers(&out, request->api);
+    if (request->api->config.fleet)
+        write_fleet(&out, request->api->config.fleet);
     if (!body || out.overflow || evbuffer_add(body, out.data, out.len) != 0)
         return fail_memory(err);
     reply_send(request, 200);

@@ -29,7 +29,8 @@ def test_every_key_has_an_example():
 
 
 def test_the_daemon_starts_with_the_examples_in_force(serve, guest, target):
-    daemon = serve(config=EXAMPLES, start=False)
+    alone = re.sub(r"^fleet:\n(  .*\n)+", "", EXAMPLES, flags=re.M)  # That one needs an etcd.
+    daemon = serve(config=alone, start=False)
     daemon.flags += ["--audit-log", daemon.audit_log]
     (daemon.folder / "policies").mkdir()
     daemon.lab.host.configure(f"""cd {daemon.folder}

@@ -1,0 +1,49 @@
+/*
+ * A host's part in a fleet. A thread of its own follows etcd (follower.c): it fetches and compiles
+ * each revision, hands it to the main thread, and reports how that went. The main thread puts it in
+ * force as one update (install.h), which stores it too. So the host enforces its last revision
+ * from the start, and etcd can delay nothing but the next one.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "control/database.h"
+#include "control/fleet/settings.h"
+#include "sandbox/registry.h"
+
+struct fleet;
+
+/* All that it points to is borrowed. */
+struct fleet_config {
+    const struct fleet_settings *settings;
+    struct registry *registry;
+    struct database *db;
+    /* Called after a revision that took names or let go of some. */
+    void (*names_changed)(void *context);
+    void *context;
+};
+
+/*
+ * Between restoring the named policies and the sandboxes: puts the stored ceilings back or, with no
+ * revision yet, one that denies everything. It loads all the libraries and files that it will need.
+ */
+MUST_USE struct fleet *fleet_new(const struct fleet_config *config, struct error *err);
+
+/* Starts the thread, once the registry is started. */
+MUST_USE bool fleet_start(struct fleet *fleet, struct error *err);
+
+/* After the loop has stopped, and before the registry is freed. Takes NULL too. */
+void fleet_free(struct fleet *fleet);
+
+struct fleet_health {
+    uint64_t revision, stale_seconds;
+    bool connected, refusing;
+};
+struct fleet_health fleet_health(struct fleet *fleet);
+
+/* The `fleet` member of /v1/status. NULL without memory. */
+json_t *fleet_status(struct fleet *fleet);
+
+/* For a host with no fleet in its config, before it restores anything: what a fleet left becomes
+ * the API's. */
+MUST_USE bool fleet_leave(struct database *db, struct error *err);
