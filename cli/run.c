@@ -130,6 +130,8 @@ static bool start_engine(struct run *run, struct error *err)
                   .observe = observe,
                   .context = run},
         .ruleset.relay = true,
+        .ruleset.no_desk = run->options.no_ask,
+        .ask_timeout = run->options.name ? ASK_TIMEOUT_MS : 0,
         .ceilings = run->options.library.ceilings.items,
         .ceiling_count = run->options.library.ceilings.count,
     };
@@ -270,7 +272,8 @@ const struct command CMD_RUN = {
         "  --handler NAME=URL\n"
         "                    a server of yours, to which rules can forward requests\n"
         "  --audit-log FILE  append every decision to FILE, as JSON lines\n"
-        "  --name ID         take `weir grant ID`, `weir set ID` and the like while it runs\n"
+        "  --name ID         take `weir grant ID`, `weir approve` and the like while it runs\n"
+        "  --no-ask          give it no http://weir.internal/, where it can ask for more\n"
         "  --learn FILE      draft a policy from the traffic; with no policy, block nothing\n"
         "  -q, --quiet       do not show denials on standard error\n"
         "\n"

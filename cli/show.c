@@ -6,8 +6,8 @@
 
 static bool print_facts(json_t *sandbox)
 {
-    static const char *const keys[] = {"id",      "interface", "addresses", "mac",     "group",
-                                       "aliases", "services",  "labels",    "revision"};
+    static const char *const keys[] = {"id",      "interface", "addresses", "mac",    "group",
+                                       "aliases", "services",  "ask",       "labels", "revision"};
     struct table table = {.columns = 2};
 
     for (size_t i = 0; i < ARRAY_LEN(keys); i++) {
@@ -54,11 +54,13 @@ static void add_list(struct table *table, json_t *document, const char *key)
     }
 }
 
-static bool print_rules(struct table *table, json_t *document)
+static bool print_rules(struct table *table, json_t *document, bool own)
 {
     add_list(table, document, "include");
     add_list(table, document, "allow");
     add_list(table, document, "deny");
+    if (own)
+        add_list(table, document, "grantable");
     return table_print(table, "  ");
 }
 
@@ -78,7 +80,7 @@ static bool print_policy(const char *role, const char *name, json_t *document)
     json_object_foreach(document, key, value)
         if (!json_is_array(value) && is_worth_showing(key, value))
             add_entry(&table, key, value);
-    return print_rules(&table, document);
+    return print_rules(&table, document, strcmp(role, "policy") == 0);
 }
 
 static bool print_ceilings(json_t *sandbox, const char *key, const char *role)
@@ -107,7 +109,7 @@ static bool print_grants(json_t *sandbox)
         putchar('\n');
         print_styled(STYLE_STRONG, "grant %s ends in %s, at %s%s%s", text_at(grant, "id"),
                      time_left(expires).text, expires, *reason ? ": " : "", reason);
-        if (!print_rules(&(struct table){.columns = 3}, grant))
+        if (!print_rules(&(struct table){.columns = 3}, grant, false))
             return false;
     }
     return true;
@@ -150,7 +152,7 @@ static bool print_included(json_t *sandbox)
             continue;
         putchar('\n');
         print_styled(STYLE_STRONG, "included %s", name);
-        if (!print_rules(&(struct table){.columns = 3}, document))
+        if (!print_rules(&(struct table){.columns = 3}, document, false))
             return false;
     }
     return true;

@@ -28,6 +28,11 @@
 # With off, the proxy carries all TLS that is allowed by name, and the kernel forwards none of it.
 #fast_path: on
 
+# Whether sandboxes have http://weir.internal/, where they read their rules and denials and ask for
+# more; and how long such a request waits for approval.
+#ask: true
+#ask_timeout: 15m
+
 # Where allowed names are asked, as ADDRESS or ADDRESS:PORT. The default is /etc/resolv.conf.
 #dns_servers: [192.0.2.53, "[2001:db8::53]:5353"]
 

@@ -127,6 +127,15 @@ static bool read_number(struct reader *reader, const struct node *node, unsigned
     return true;
 }
 
+static bool read_ask_timeout(struct reader *reader, const struct node *node, void *field)
+{
+    int64_t *ms = field;
+    struct span text;
+
+    return scalar(reader, node, &text) && duration_parse(text, ms, reader->err) &&
+           ((*ms > 0 && *ms <= 86400000) || invalid(reader, "ask_timeout must be from 1ms to 1d"));
+}
+
 static bool read_port(struct reader *reader, const struct node *node, void *field)
 {
     unsigned port;
@@ -487,6 +496,8 @@ static bool read_config(struct reader *reader, const struct node *root)
         {"port", read_port, AT(port)},
         {"workers", read_workers, AT(workers)},
         {"fast_path", read_fast_path, 0},
+        {"ask", read_flag, AT(ask)},
+        {"ask_timeout", read_ask_timeout, AT(ask_timeout)},
         {"dns_servers", read_dns_servers, 0},
         {"audit", read_audit, 0},
         {"tls", read_tls, 0},
@@ -519,6 +530,8 @@ bool config_load(struct config *config, const char *path, struct error *err)
         .state_dir = "/var/lib/weir",
         .port = GATEWAY_DEFAULT_PORT,
         .workers = gateway_default_workers(DEFAULT_WORKERS_MAX),
+        .ask = true,
+        .ask_timeout = ASK_TIMEOUT_MS,
         .audit_max_bytes = 100000000,
         .audit_keep = 5,
         .fleet.lease = FLEET_DEFAULT_LEASE,

@@ -15,6 +15,8 @@ struct config {
     ARRAY(struct id) ceilings;
     uint16_t port;
     unsigned workers;
+    bool ask; /* sandboxes have http://weir.internal/ */
+    int64_t ask_timeout;
     bool no_fast_path;
     const char *dns_servers; /* "ADDRESS:PORT,...", or NULL */
 

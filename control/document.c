@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/origin.h"
 #include "sandbox/event.h"
+#include "sandbox/petition.h"
 
 #define REASON_MAX 1024
 
@@ -200,15 +201,33 @@ static bool read_policy(const json_t *policy, struct view *view, struct error *e
     return view->policy != NULL;
 }
 
+static bool read_spent(json_t *spent, struct view *view, struct error *err)
+{
+    const char *name;
+    json_t *sum;
+
+    if (spent && (!json_is_object(spent) || json_object_size(spent) > BUDGETS_MAX))
+        return fail(err, ERROR_INVALID,
+                    "spent must be an object of at most %d numbers, as in an export", BUDGETS_MAX);
+    json_object_foreach(spent, name, sum)
+        if (!json_is_integer(sum) || json_integer_value(sum) < 0 ||
+            json_integer_value(sum) > INT64_MAX / 2)
+            return fail(err, ERROR_INVALID, "spent: \"%s\" must be a number of milliseconds",
+                        quoted(span_str(name)).text);
+    return !spent || (view->spent = json_copy(spent)) || fail_memory(err);
+}
+
 struct view *view_from_json(json_t *document, struct error *err)
 {
-    static const char *const known[] = {"interface", "addresses", "policy", "ceilings", "services",
-                                        "labels",    "mac",       "group",  "aliases",  NULL};
+    static const char *const known[] = {"interface", "addresses", "policy", "ceilings",
+                                        "services",  "labels",    "mac",    "group",
+                                        "aliases",   "spent",     NULL};
     struct view *view = view_new();
 
     if (((view && (view->attachment = attachment_new())) || fail_memory(err)) &&
         check_fields(document, "a sandbox", known, err) &&
         read_attachment(document, view->attachment, err) &&
+        read_spent(field(document, "spent"), view, err) &&
         read_policy(field(document, "policy"), view, err))
         return view;
     view_unref(view);
@@ -231,7 +250,7 @@ json_t *view_to_json(const struct view *view)
                   at->labels ? json_loads(at->labels, JSON_ALLOW_NUL, NULL) : json_object(), "mac",
                   mac_is_set(&at->mac) ? mac_text(&at->mac).text : NULL, "group",
                   at->group.text[0] ? at->group.text : NULL, "aliases");
-    bool ok = true;
+    bool ok = !view->spent || json_object_set_new(document, "spent", json_copy(view->spent)) == 0;
 
     for (size_t i = 0; i < at->addresses.count; i++)
         ok = ok && append(document, "addresses", ip_text(&at->addresses.items[i]).text);
@@ -256,6 +275,8 @@ static bool read_grant(const json_t *document, struct grant *grant, struct error
     const json_t *reason = field(document, "reason");
     AUTO_JSON json_t *rules = rules_of(document);
 
+    grant->self_made = json_is_true(field(document, "self_made"));
+
     if (reason && (!json_is_string(reason) || json_string_length(reason) > REASON_MAX))
         return fail(err, ERROR_INVALID, "reason must be a string of at most %d bytes", REASON_MAX);
     if (!rules || (reason && !(grant->reason = strdup(json_string_value(reason)))))
@@ -268,7 +289,7 @@ static bool read_grant(const json_t *document, struct grant *grant, struct error
 
 struct grant *grant_from_json(json_t *document, struct error *err)
 {
-    static const char *const known[] = {"allow", "include", "reason", "ttl", NULL};
+    static const char *const known[] = {"allow", "include", "reason", "ttl", "self_made", NULL};
     struct grant *grant = grant_new();
 
     if ((grant || fail_memory(err)) && check_fields(document, "a grant", known, err) &&
@@ -282,7 +303,8 @@ static json_t *grant_in_form(const struct grant *grant, json_t *(*form)(const st
 {
     AUTO_JSON json_t *policy = form(grant->policy);
     AUTO_JSON json_t *document =
-        json_pack("{s:[], s:[], s:s*}", "allow", "include", "reason", grant->reason);
+        json_pack("{s:[], s:[], s:s*, s:o*}", "allow", "include", "reason", grant->reason,
+                  "self_made", grant->self_made ? json_true() : NULL);
 
     return policy && json_object_update_new(document, rules_of(policy)) == 0 ? json_incref(document)
                                                                              : NULL;

@@ -138,7 +138,7 @@ static bool write_sandbox(struct database *db, struct sandbox *sandbox, const st
                database_run(db, "DELETE FROM pins WHERE owner = ?", owner, err);
 
     bool same = from && from->attachment == to->attachment && from->policy == to->policy &&
-                from->revision == to->revision;
+                from->revision == to->revision && from->spent == to->spent;
 
     /* A sandbox that is resumed has pins from the start. */
     return (same || write_view(db, sandbox, to, err)) &&

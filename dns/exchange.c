@@ -1,6 +1,7 @@
 #include "dns/exchange.h"
 
 #include "base/clock.h"
+#include "policy/desk.h"
 #include "policy/upstream.h"
 #include "sandbox/registry.h"
 #include "sandbox/stand_in.h"
@@ -85,6 +86,8 @@ static struct verdict judge_name(struct exchange *exchange, const struct view *v
     struct pinned_names behind;
 
     exchange->pins.name = *name;
+    if (desk_has_name(name))
+        return refusal(CODE_GUARDED, DESK_NAME " is turned off");
     if (verdict.outcome == OUTCOME_ALLOW ||
         policy_follow(view->stack, name, now).outcome != OUTCOME_ALLOW)
         return verdict;
@@ -303,14 +306,33 @@ static bool limit_wait(struct exchange *exchange)
     return exchange->patience && timer_start(exchange->patience, RESOLVING_PATIENCE_MS);
 }
 
-/* A name by which a member of the sandbox's group goes is answered here, and never
- * asked upstream. */
+/* The desk's addresses, in the families that the sandbox has; none if it is off. */
+static size_t find_desk(const struct sandbox *sandbox, const struct attachment *attachment,
+                        struct ip *out)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < DESK_ADDRESS_COUNT; i++) {
+        bool has_family = false;
+
+        for (size_t j = 0; j < attachment->addresses.count; j++)
+            has_family |= attachment->addresses.items[j].family == DESK_ADDRESSES[i].family;
+        if (has_family && !registry_config(sandbox->registry)->ruleset.no_desk)
+            out[count++] = DESK_ADDRESSES[i];
+    }
+    return count;
+}
+
+/* The desk's name, and one by which a member of the sandbox's group goes, are answered here, and
+ * never asked upstream. */
 static bool answer_alias(struct exchange *exchange, const struct view *view)
 {
+    const struct hostname *name = &exchange->query.name;
     uint16_t type = exchange->query.type;
     struct ip addresses[ALIAS_ADDRESSES_MAX];
-    size_t count = groups_resolve(exchange->sandbox->groups, view->attachment,
-                                  &exchange->query.name, addresses);
+    size_t count = desk_has_name(name) ? find_desk(exchange->sandbox, view->attachment, addresses)
+                                       : groups_resolve(exchange->sandbox->groups, view->attachment,
+                                                        name, addresses);
 
     if (count == 0)
         return false;

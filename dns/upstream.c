@@ -4,6 +4,7 @@
 #include <ares.h>
 
 #include "dns/hosts.h"
+#include "policy/desk.h"
 
 #define FIRST_TIMEOUT_MS 1500 /* c-ares doubles it for the second round */
 #define TRIES 2
@@ -151,7 +152,7 @@ void upstream_ask(struct upstream *upstream, struct upstream_query *query)
     const struct ip *addresses = NULL;
     size_t count = 0;
 
-    if (!ensure_channel(upstream)) {
+    if (desk_has_name(&question->name) || !ensure_channel(upstream)) {
         query->done(query, NULL);
         return;
     }

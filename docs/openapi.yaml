@@ -211,6 +211,77 @@ paths:
       responses:
         "204": {description: Revoked}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/requests:
+    get:
+      operationId: listRequests
+      summary: List what sandboxes have asked for, oldest first
+      x-roles: [admin, runtime, read-only]
+      parameters:
+        - {name: sandbox, in: query, schema: {$ref: "#/components/schemas/Id"}}
+        - name: state
+          in: query
+          description: One or more of pending, approved, rejected and expired, with commas between.
+          schema: {type: string}
+        - name: limit
+          in: query
+          description: Only this many of the newest.
+          schema: {type: integer}
+      responses:
+        "200":
+          description: The requests
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [requests]
+                properties:
+                  requests: {type: array, items: {$ref: "#/components/schemas/Request"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      operationId: getRequest
+      summary: Show a request
+      x-roles: [admin, runtime, read-only]
+      responses:
+        "200": {$ref: "#/components/responses/Request"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{name}/approve:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: approveRequest
+      summary: Grant a pending request's rules
+      x-roles: [admin, runtime]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                ttl: {type: [string, number], description: In place of the one asked for.}
+      responses:
+        "200": {$ref: "#/components/responses/Request"}
+        "409": {$ref: "#/components/responses/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/requests/{name}/reject:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      operationId: rejectRequest
+      summary: Refuse a pending request
+      x-roles: [admin, runtime]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                reason: {type: string, maxLength: 512, description: The sandbox reads it.}
+      responses:
+        "200": {$ref: "#/components/responses/Request"}
+        "409": {$ref: "#/components/responses/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/policies:
     get:
       operationId: listPolicies
@@ -623,6 +694,11 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Grant"}
+    Request:
+      description: The request
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Request"}
     Policy:
       description: The policy, in normal form
       content:
@@ -676,6 +752,7 @@ components:
         group: {type: [string, "null"]}
         aliases: {type: array, items: {type: string}, maxItems: 16}
         labels: {$ref: "#/components/schemas/Labels"}
+        spent: {$ref: "#/components/schemas/Spent"}
         grants: {type: array, items: {$ref: "#/components/schemas/Grant"}, maxItems: 64}
         pins:
           type: array
@@ -706,6 +783,8 @@ components:
           type: integer
           description: Rises when the policy, one of its includes or a ceiling changes.
         grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
+        spent: {$ref: "#/components/schemas/Spent"}
+        ask: {type: string, description: Where it can ask for more; absent if that is off.}
         host_ceilings: {$ref: "#/components/schemas/Ids"}
         named_policies:
           type: object
@@ -718,7 +797,33 @@ components:
         allow: {$ref: "#/components/schemas/Rules"}
         include: {$ref: "#/components/schemas/Ids"}
         reason: {type: string}
+        self_made: {const: true, description: "The sandbox made it, within its grantable."}
         expires: {type: string, format: date-time}
+    Spent:
+      type: object
+      description: The milliseconds that the sandbox has used of each grantable entry's total.
+      additionalProperties: {type: integer}
+    Request:
+      type: object
+      required: [id, sandbox, allow, include, ttl, state, count, created, expires]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        sandbox: {$ref: "#/components/schemas/Id"}
+        allow: {$ref: "#/components/schemas/Rules"}
+        include:
+          type: array
+          description: Presets that it named. Their rules are among those in allow.
+          items: {type: string}
+        ttl: {type: string, description: As asked for.}
+        reason: {type: string, description: The sandbox's own words.}
+        state: {enum: [pending, approved, rejected, expired]}
+        count: {type: integer, description: How often it was asked.}
+        created: {type: string, format: date-time}
+        expires: {type: string, format: date-time, description: If nobody answers by then.}
+        actor: {type: string, description: Who answered.}
+        rejection: {type: string, description: The reason given for rejecting it.}
+        grant: {$ref: "#/components/schemas/Id"}
+        grant_expires: {type: string, format: date-time}
     Kind: {enum: [dns, tls, http, tcp, udp, icmp, ip, admin, lost]}
     Verdict: {enum: [allow, deny, would_deny]}
     Event:

@@ -89,6 +89,7 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
         .injector = {{gateway->fds[GATEWAY_RAW4], gateway->fds[GATEWAY_RAW6]}},
         .ceilings = config->ceilings,
         .ceiling_count = config->ceiling_count,
+        .ask_timeout = config->ask_timeout,
     };
 
     registry.ruleset.port = gateway->port;

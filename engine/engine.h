@@ -21,7 +21,8 @@ struct engine_config {
     const char *dns_servers;       /* "ADDRESS[:PORT],...", or NULL for /etc/resolv.conf */
     const struct id *ceilings;
     size_t ceiling_count;
-    const char *ledger; /* the fast path's file, if the gateway has one */
+    int64_t ask_timeout; /* as in struct registry_config */
+    const char *ledger;  /* the fast path's file, if the gateway has one */
 };
 
 /* Nothing is enforced until engine_start(); attach the sandboxes of a stored state before that. */

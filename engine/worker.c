@@ -39,6 +39,8 @@ static void on_cut(struct task *task)
         if (worker->fast)
             fast_recheck(worker->fast, change->sandbox);
         detaches |= !change->after;
+        if (!change->after)
+            desk_close(&worker->proxy.desk, change->sandbox);
     }
     /* What a detached sandbox left in the queues is refused now, while its address is nobody's. */
     for (enum listener kind = 0; detaches && kind < LISTENER_COUNT; kind++)

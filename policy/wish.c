@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "policy/document/document.h"
 #include "policy/grantable.h"
-#include "policy/model.h"
+#include "policy/inspection.h"
 #include "policy/preset.h"
 #include "policy/review.h"
 
@@ -45,8 +45,17 @@ static bool sift_host(const json_t *host, struct error *err)
            fail(err, ERROR_CONFLICT, "a sandbox cannot ask for a /pattern/: name the hosts");
 }
 
+static bool is_words(const json_t *value)
+{
+    size_t i = 0;
+
+    while (json_is_string(json_array_get(value, i)))
+        i++;
+    return json_is_string(value) || (json_is_array(value) && i == json_array_size(value));
+}
+
 /* Keys pass by name, so that one which the loader learns later is refused here. */
-static bool sift_rule(json_t *rule, struct wish *wish, struct error *err)
+static bool sift_rule(json_t *rule, struct error *err)
 {
     static const char *const plain[] = {"host", "ports", NULL};
     static const char *const conditions[] = {"methods", "paths", NULL};
@@ -55,22 +64,43 @@ static bool sift_rule(json_t *rule, struct wish *wish, struct error *err)
 
     json_object_del(rule, "reason");
     json_object_foreach(rule, key, value) {
-        if (is_among(key, conditions))
-            wish->plain = false;
-        else if (!is_among(key, plain))
+        if (is_among(key, conditions) && !is_words(value))
             return fail(err, ERROR_CONFLICT,
-                        "a sandbox cannot ask for a rule with \"%s\": give only host and ports",
+                        "a sandbox can give only plain strings in %s, and no regex", key);
+        if (!is_among(key, conditions) && !is_among(key, plain))
+            return fail(err, ERROR_CONFLICT,
+                        "a sandbox cannot ask for a rule with \"%s\": give only host, ports, "
+                        "methods and paths",
                         quoted(span_str(key)).text);
     }
     return sift_host(json_is_object(rule) ? json_object_get(rule, "host") : rule, err);
+}
+
+/* Where the policy allows only some requests to a host, a grant of the host alone adds none. */
+static bool is_too_broad(const struct stack *stack, const struct rule *rule)
+{
+    struct hostname name;
+    struct flow flow = {.name = &name, .proto = PROTO_TCP, .port = rule->ports.last};
+
+    return rule->kind == RULE_EXACT && !rule->request &&
+           rule->ports.protos == PROTO_BIT(PROTO_TCP) &&
+           (rule->ports.web || rule->ports.first == rule->ports.last) &&
+           hostname_parse(rule_host(rule), &name) &&
+           layer_restriction(&stack->layers[0], &flow).rule;
 }
 
 static bool check_rule(const struct stack *stack, const struct rule *rule, struct error *err)
 {
     struct verdict why = {.reason = ""};
 
-    return !stack_defeats(stack, rule, &why) ||
-           fail(err, ERROR_CONFLICT, "%s cannot be opened: %s", rule->text, why.reason);
+    if (stack_defeats(stack, rule, &why))
+        return fail(err, ERROR_CONFLICT, "%s cannot be opened: %s", rule->text, why.reason);
+    return !is_too_broad(stack, rule) ||
+           fail(
+               err, ERROR_CONFLICT,
+               "only some requests to %s are allowed, so ask for the ones that you need, as in "
+               "{\"allow\": [{\"host\": \"%s\", \"methods\": [\"POST\"], \"paths\": [\"/v1/x\"]}]}",
+               rule->text, rule->text);
 }
 
 bool wish_check(const struct wish *wish, const struct stack *stack, struct error *err)
@@ -185,7 +215,7 @@ static bool read_rules(const json_t *document, const struct stack *stack, struct
         !take_list(document, "include", &wish->include, err))
         return false;
     json_array_foreach(allow, i, item)
-        if (!sift_rule(item, wish, err))
+        if (!sift_rule(item, err))
             return false;
     json_array_foreach(wish->include, i, item)
         if (!add_preset(item, stack, allow, err))
@@ -247,7 +277,7 @@ bool wish_read(struct span body, const struct stack *stack, struct wish *out, st
     AUTO_JSON json_t *document = read_document(body, err);
     const json_t *ttl = json_object_get(document, "ttl");
 
-    *out = (struct wish){.plain = true};
+    *out = (struct wish){0};
     return document && read_rules(document, stack, out, err) &&
            (!ttl || json_is_null(ttl) || ttl_from_json(ttl, &out->ttl, err)) &&
            read_reason(json_object_get(document, "reason"), out, err) &&

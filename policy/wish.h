@@ -16,7 +16,6 @@ struct wish {
     struct policy *rules;
     json_t *allow;   /* the same in normal form, sorted */
     json_t *include; /* the presets that some of them came from */
-    bool plain;      /* no rule has conditions */
     int64_t ttl;     /* 0 if none was given */
     char *reason;    /* escaped; or NULL */
 };

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "policy/desk.h"
 #include "proxy/flow.h"
 #include "proxy/upstream/courier.h"
 
@@ -88,6 +89,7 @@ void proxy_close(struct proxy *proxy)
     }
     couriers_close(proxy);
     dns_close_streams(&proxy->dns, true);
+    desk_close(&proxy->desk, NULL);
     map_clear(&proxy->tenants, NULL);
     pool_clear(&proxy->pool);
     close_fd(&proxy->spare_fd);
@@ -135,6 +137,8 @@ static void admit_redirected(void *context, int fd, const union sockaddr_any *pe
     } else if (proxy_take_quota(sandbox, fd, &wanted, shortage)) {
         if (wanted.port == DNS_PORT && !judge_is_open(sandbox, &wanted))
             dns_serve_stream(&proxy->dns, sandbox, fd);
+        else if (desk_is_at(&wanted))
+            desk_serve(&proxy->desk, proxy->dns.loop, sandbox, fd);
         else
             flow_start(proxy, sandbox, fd, &wanted);
     }

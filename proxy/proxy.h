@@ -5,6 +5,7 @@
 #pragma once
 
 #include "dns/server.h"
+#include "proxy/desk/desk.h"
 #include "proxy/inspect/kit.h"
 #include "proxy/pool.h"
 
@@ -13,6 +14,7 @@ struct proxy {
     bool mark_dials;       /* with MARK_DIAL */
     const struct inspection_kit *kit;
     struct pool pool;
+    struct desk desk;
     struct map tenants; /* the flows of each sandbox that has any */
     LIST_HEAD(, courier) couriers;
     int spare_fd; /* given up for a moment to refuse a connection when descriptors run out */

@@ -3,6 +3,7 @@
  * The answer takes the server's place in the relay, and what the client still sends is read and
  * dropped, since closing on unread bytes would reset the connection under the answer.
  */
+#include "proxy/desk/hint.h"
 #include "proxy/flow.h"
 
 #define ANSWER_MS 5000
@@ -43,13 +44,16 @@ static void explain(const struct audit_event *event, struct writer *out)
         writer_printf(out, "The rule that would allow it: %s\n", suggestion.rule);
 }
 
-static char *http_response(unsigned status, const struct audit_event *event)
+static char *http_response(const struct flow *flow, unsigned status,
+                           const struct audit_event *event)
 {
     char text[TEXT_MAX] = "", response[2 * TEXT_MAX];
     struct writer body = writer_of(text, sizeof(text) - 1);
     struct writer out = writer_of(response, sizeof(response));
 
     explain(event, &body);
+    if (status == 403)
+        desk_write_hint(flow->sandbox, &body);
     http_write_refusal(&out, status, text);
     return out.overflow ? NULL : strndup(response, out.len);
 }
@@ -60,7 +64,7 @@ static void queue_response(struct flow *flow, unsigned status, const struct audi
     struct side *client = &flow->sides[CLIENT];
 
     free(flow->refusal);
-    if (!(flow->refusal = http_response(status, event))) {
+    if (!(flow->refusal = http_response(flow, status, event))) {
         flow->phase = PHASE_RESET;
     } else if (!flow->judged || (flow->sides[SERVER].fd < 0 && !flow_is_dialling(flow))) {
         answer(flow, span_str(flow->refusal));

@@ -2,6 +2,7 @@
  * none after. */
 #include "base/log.h"
 #include "sandbox/internal.h"
+#include "sandbox/petition.h"
 
 static void release_addresses(struct registry *registry, const struct attachment *attachment,
                               size_t count)
@@ -129,6 +130,7 @@ static void swap_view(struct registry *registry, const struct change *change)
         groups_announce(&registry->groups, change->after->attachment);
     imprint_settle(registry->firewall, &sandbox->imprint, true);
     expiry_schedule(sandbox);
+    self_grants_announce(change);
     if (change->after)
         return;
 
@@ -136,6 +138,7 @@ static void swap_view(struct registry *registry, const struct change *change)
 
     assign_place(registry, attachment, NULL);
     release_addresses(registry, attachment, attachment->addresses.count);
+    asks_clear(sandbox);
     sandbox_report_lost(sandbox);
     sandbox_unref(map_remove(&registry->sandboxes, span_str(sandbox->id.text)));
 }

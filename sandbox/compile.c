@@ -2,6 +2,7 @@
 #include "policy/equal.h"
 #include "policy/preset.h"
 #include "sandbox/internal.h"
+#include "sandbox/petition.h"
 
 static const struct id *name_of(const struct policy_change *change)
 {
@@ -191,6 +192,16 @@ static bool is_revised(const struct update *update, const struct change *change,
            (follower ? policies_change : !same_rules(change->before, change->after));
 }
 
+static struct stack *compile_view(struct update *update, struct view *view, struct error *err)
+{
+    const struct policy *own =
+        view->policy ? view->policy : find_policy(update, view->policy_name.text);
+
+    if (own)
+        self_grants_review(view, own);
+    return update_stack(update, view, err);
+}
+
 bool update_compile(struct update *update, struct error *err)
 {
     size_t asked = update->changes.count;
@@ -205,7 +216,7 @@ bool update_compile(struct update *update, struct error *err)
         struct change *change = &update->changes.items[i];
         struct view *view = change->after;
 
-        if (view && !(view->stack = update_stack(update, view, err))) {
+        if (view && !(view->stack = compile_view(update, view, err))) {
             if (i < asked || err->kind == ERROR_SYSTEM)
                 return false;
             err->kind = ERROR_CONFLICT;

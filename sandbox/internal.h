@@ -19,12 +19,13 @@ struct registry {
     struct firewall *firewall;
     bool started;
 
-    struct map sandboxes, policies, lists, links;
+    struct map sandboxes, policies, lists, links, asks;
     struct mandate *mandate;
     struct directory directory;
     struct groups groups;
     struct host host;
     uint32_t last_owner;
+    uint64_t asks_made;
 
     struct nflog log;
     bool log_active; /* packets were logged since the last tick */

@@ -1,4 +1,5 @@
 /* The registry's life, its look-ups, and its upkeep of the kernel's table. */
+#include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/internal.h"
 
@@ -34,6 +35,7 @@ struct registry *registry_new(const struct registry_config *config, struct error
         .policies = MAP_INIT(policy_key),
         .lists = MAP_INIT(named_list_key),
         .links = MAP_INIT(link_key),
+        .asks = MAP_INIT(ask_key),
         .mandate = mandate_new(config, NULL, 0),
         .host = {.query = -1, .monitor = -1},
     };
@@ -89,6 +91,15 @@ static void repair(struct registry *registry)
     registry_admin_event(registry, NULL, "weir", "repair", NULL);
 }
 
+static void sweep(struct registry *registry)
+{
+    int64_t now = clock_now();
+
+    asks_sweep(registry);
+    MAP_FOREACH(struct sandbox, sandbox, &registry->sandboxes)
+        sandbox_forget_denials(sandbox, now);
+}
+
 static void on_tick(int fd, short what, void *context)
 {
     struct registry *registry = context;
@@ -100,6 +111,7 @@ static void on_tick(int fd, short what, void *context)
         repair(registry);
     if (firewall_has_unused(registry->firewall) && !firewall_collect(registry->firewall, &err))
         log_line("cannot clear unused address lists: %s", err.message);
+    sweep(registry);
     report_lost(registry);
 }
 
@@ -132,6 +144,7 @@ static void let_go(void *item)
 {
     struct sandbox *sandbox = item;
 
+    asks_clear(sandbox);
     view_unref(sandbox->view);
     sandbox->view = NULL;
     expiry_schedule(sandbox);
@@ -148,6 +161,7 @@ void registry_free(struct registry *registry)
     packets_stop(registry);
     host_stop(registry);
     map_clear(&registry->sandboxes, let_go);
+    map_clear(&registry->asks, NULL);
     map_clear(&registry->policies, named_policy_free);
     map_clear(&registry->lists, named_list_free);
     mandate_free(registry->mandate);

@@ -82,6 +82,8 @@ struct registry_config {
     /* The host's own ceilings. For all that stand above every sandbox, ask registry_mandate(). */
     const struct id *ceilings;
     size_t ceiling_count;
+
+    int64_t ask_timeout; /* how long a request waits for approval; 0 if nobody can approve */
 };
 
 /* It touches the kernel only from registry_start() on. Updates before that restore a

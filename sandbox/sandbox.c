@@ -2,11 +2,9 @@
 
 #include "base/clock.h"
 
-static const unsigned QUOTAS[QUOTA_COUNT] = {[QUOTA_FLOWS] = 8192,
-                                             [QUOTA_LOOKUPS] = 2048,
-                                             [QUOTA_UDP_FLOWS] = 2048,
-                                             [QUOTA_STREAMS] = 2048,
-                                             [QUOTA_WIDE_WINDOWS] = 32};
+static const unsigned QUOTAS[QUOTA_COUNT] = {
+    [QUOTA_FLOWS] = 8192,     [QUOTA_VISITS] = 32,    [QUOTA_LOOKUPS] = 2048,
+    [QUOTA_UDP_FLOWS] = 2048, [QUOTA_STREAMS] = 2048, [QUOTA_WIDE_WINDOWS] = 32};
 static const struct rate ALLOWED_EVENTS = {.per_second = 50000, .burst = 100000};
 static const struct rate DENIED_EVENTS = {.per_second = 500, .burst = 2000};
 
@@ -22,6 +20,7 @@ void sandbox_unref(struct sandbox *sandbox)
         return;
     pins_clear(&sandbox->pins);
     pins_clear(&sandbox->aliases);
+    denials_forget(&sandbox->denials, INT64_MAX);
     pthread_mutex_destroy(&sandbox->lock);
     free(sandbox);
 }
@@ -61,6 +60,8 @@ static bool within_rate(struct sandbox *sandbox, const struct audit_event *event
                     : bucket_take(&sandbox->denied_events, DENIED_EVENTS, now);
 
     sandbox->lost += !keep;
+    if (keep)
+        denials_note(&sandbox->denials, event, now);
     pthread_mutex_unlock(&sandbox->lock);
     return keep;
 }
@@ -73,6 +74,22 @@ void sandbox_emit(struct sandbox *sandbox, const struct view *view, struct audit
         event->revision = view->revision;
     }
     audit_add(sandbox->audit, event, within_rate(sandbox, event));
+}
+
+struct denial *sandbox_denials(struct sandbox *sandbox)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    struct denial *copy = denials_copy(sandbox->denials);
+
+    pthread_mutex_unlock(&sandbox->lock);
+    return copy;
+}
+
+void sandbox_forget_denials(struct sandbox *sandbox, int64_t now)
+{
+    pthread_mutex_lock(&sandbox->lock);
+    denials_forget(&sandbox->denials, now - DENIALS_KEPT_MS);
+    pthread_mutex_unlock(&sandbox->lock);
 }
 
 void sandbox_report_lost(struct sandbox *sandbox)

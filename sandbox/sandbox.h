@@ -7,7 +7,9 @@
 #pragma once
 
 #include "base/bucket.h"
+#include "sandbox/asks.h"
 #include "sandbox/audit.h"
+#include "sandbox/denials.h"
 #include "sandbox/directory.h"
 #include "sandbox/groups.h"
 #include "sandbox/imprint.h"
@@ -21,6 +23,7 @@ enum quota {
     QUOTA_UDP_FLOWS,    /* relayed ones */
     QUOTA_STREAMS,      /* inspected HTTP/2 requests */
     QUOTA_WIDE_WINDOWS, /* inspected HTTP/2 responses with a wide flow-control window */
+    QUOTA_VISITS,       /* connections to weir.internal */
     QUOTA_COUNT,
 };
 
@@ -39,6 +42,9 @@ struct sandbox {
     struct pins pins, aliases;
     struct bucket allowed_events, denied_events;
     uint64_t lost;
+    struct denial *denials;
+    struct asks asks;
+    struct bucket visits, petitions; /* at weir.internal */
 
     /* For the registry's thread. */
     struct imprint imprint;
@@ -56,6 +62,10 @@ void sandbox_give_back(struct sandbox *sandbox, enum quota quota);
 
 /* Logs the event, within the sandbox's rate, and adds who it is. `view` may be NULL. */
 void sandbox_emit(struct sandbox *sandbox, const struct view *view, struct audit_event *event);
+
+/* A copy of its recent denials, for denials_forget(); and the end of those that are old. */
+struct denial *sandbox_denials(struct sandbox *sandbox);
+void sandbox_forget_denials(struct sandbox *sandbox, int64_t now);
 
 /* Logs how many events the rate has dropped since the last call. */
 void sandbox_report_lost(struct sandbox *sandbox);

@@ -1,5 +1,6 @@
 /* Listing what an update changes. */
 #include "sandbox/internal.h"
+#include "sandbox/petition.h"
 
 void named_policy_free(void *named)
 {
@@ -120,6 +121,10 @@ static bool attach_again(struct update *update, struct sandbox *sandbox, struct 
     const struct view *present = sandbox->view;
 
     view->revision = present->revision;
+    if (!budgets_merge(view, present->spent)) {
+        view_unref(view);
+        return fail_memory(err);
+    }
     for (size_t i = 0; i < present->grants.count; i++) {
         struct grant *grant = present->grants.items[i];
 

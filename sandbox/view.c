@@ -76,6 +76,7 @@ void view_unref(struct view *view)
     attachment_unref(view->attachment);
     policy_unref(view->policy);
     stack_unref(view->stack);
+    json_decref(view->spent);
     free(view);
 }
 
@@ -105,6 +106,7 @@ struct view *view_copy(const struct view *view)
     copy->policy_name = view->policy_name;
     copy->policy = view->policy ? policy_ref(view->policy) : NULL;
     copy->revision = view->revision;
+    copy->spent = json_incref(view->spent);
     for (size_t i = 0; i < view->grants.count; i++) {
         if (view->grants.items[i]->expires > now && !push_grant(copy, view->grants.items[i])) {
             view_unref(copy);

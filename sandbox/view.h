@@ -48,6 +48,7 @@ struct grant {
     int64_t expires;      /* on clock_now() */
     int64_t expires_wall; /* the same moment on clock_wall() */
     char *reason;         /* or NULL */
+    bool self_made; /* by the sandbox, within its `grantable`; it lasts only while that covers it */
 };
 
 struct view {
@@ -56,6 +57,7 @@ struct view {
     struct id policy_name; /* if the sandbox follows a named policy */
     struct policy *policy; /* else its own */
     ARRAY(struct grant *) grants;
+    json_t *spent; /* milliseconds used of each `grantable` entry's total, by name; or NULL */
 
     /* The registry fills these. */
     uint64_t revision; /* counts changes to the policy, its includes and its ceilings */

@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "cli/run/asks.h"
 
 #define NOTICES_MAX 1000
 
@@ -151,9 +152,11 @@ void notices_observe(void *context, const struct audit_event *event)
     char text[1024];
     struct writer out = writer_of(text, sizeof(text));
 
-    if (is_retry(notices, event) || !deserves_notice(event))
+    if (event->kind == EVENT_ADMIN ? !asks_describe(event, &out)
+                                   : is_retry(notices, event) || !deserves_notice(event))
         return;
-    describe(event, &out);
+    if (event->kind != EVENT_ADMIN)
+        describe(event, &out);
     pthread_mutex_lock(&notices->lock);
     show_once(notices, notices->shown.count < NOTICES_MAX
                            ? writer_span(&out)

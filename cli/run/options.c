@@ -46,6 +46,8 @@ static bool take(int option, struct run_options *out)
         return array_push(&out->secrets, optarg);
     case 'F':
         return array_push(&out->handlers, optarg);
+    case 'K':
+        return out->no_ask = true;
     case 'q':
         return out->quiet = true;
     default:
@@ -67,6 +69,7 @@ bool run_options_parse(int argc, char **argv, struct run_options *out)
         {"publish", required_argument, NULL, 'P'},
         {"secret", required_argument, NULL, 's'},
         {"handler", required_argument, NULL, 'F'},
+        {"no-ask", no_argument, NULL, 'K'},
         {"quiet", no_argument, NULL, 'q'},
         LIBRARY_OPTIONS,
         {0},

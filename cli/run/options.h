@@ -9,7 +9,7 @@ struct run_options {
     ARRAY(const char *) allow, deny, include, secrets, handlers;
     struct run_ports ports;
     struct library library;
-    bool quiet;
+    bool no_ask, quiet;
     char **command;
 };
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
+#include "policy/desk.h"
 
 static bool is_peer(struct sandbox *sandbox, const struct ip *address)
 {
@@ -13,6 +14,14 @@ static bool is_peer(struct sandbox *sandbox, const struct ip *address)
 
     sandbox_unref(other);
     return peer;
+}
+
+static bool is_desk(const struct sandbox *sandbox, const struct target *target)
+{
+    struct endpoint place = {target->has_name ? DESK_ADDRESSES[0] : target->addr, 0, target->port};
+
+    return !registry_config(sandbox->registry)->ruleset.no_desk && target->proto == PROTO_TCP &&
+           (!target->has_name || desk_has_name(&target->name)) && desk_is_at(&place);
 }
 
 /* Whether the attachment opens it, so that no policy is asked. */
@@ -33,7 +42,7 @@ static json_t *explain(struct sandbox *sandbox, const struct target *target)
     struct endpoint to = {.ip = target->addr, .port = target->port};
     struct query query = target->has_name ? target_query(target, clock_now())
                                           : sandbox_query(sandbox, &to, target->proto);
-    bool attached = is_attached(sandbox, target);
+    bool attached = is_attached(sandbox, target) || is_desk(sandbox, target);
     struct hostname pinned;
     struct verdict verdict = attached ? (struct verdict){.outcome = OUTCOME_ALLOW}
                              : target->has_name

@@ -2,17 +2,13 @@
 #include "control/api/grants.h"
 
 #include <stdio.h>
-#include <sys/random.h>
 
 #include "base/clock.h"
-#include "base/duration.h"
 #include "base/moment.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
 #include "policy/review.h"
-
-#define TTL_MAX_DAYS 7
-#define TTL_MAX_MS (TTL_MAX_DAYS * 86400000L)
+#include "sandbox/petition.h"
 
 json_t *describe_grant(const struct grant *grant, const char *key)
 {
@@ -39,20 +35,12 @@ json_t *describe_grants(const struct view *view)
 
 static bool read_ttl(const json_t *ttl, struct grant *grant, struct error *err)
 {
-    int64_t parsed = 0;
+    int64_t ms;
 
-    if (!json_is_string(ttl) && !json_is_number(ttl))
-        return fail(err, ERROR_INVALID,
-                    "a grant needs a ttl: a duration such as \"60s\", or a number of seconds");
-    if (json_is_string(ttl) && !duration_parse(span_str(json_string_value(ttl)), &parsed, err))
-        return fail_within(err, "ttl");
-
-    double ms = json_is_number(ttl) ? json_number_value(ttl) * 1000 : (double)parsed;
-
-    if (ms < 1 || ms > TTL_MAX_MS)
-        return fail(err, ERROR_INVALID, "ttl must be at least 1ms and at most %dd", TTL_MAX_DAYS);
-    grant->expires = clock_now() + (int64_t)ms;
-    grant->expires_wall = clock_wall() + (int64_t)ms;
+    if (!ttl_from_json(ttl, &ms, err))
+        return false;
+    grant->expires = clock_now() + ms;
+    grant->expires_wall = clock_wall() + ms;
     return true;
 }
 
@@ -63,14 +51,15 @@ static bool read_expiry(const json_t *expires, struct grant *grant, struct error
 
     if (!json_is_string(expires) || !moment_parse(span_str(json_string_value(expires)), &end))
         return fail(err, ERROR_INVALID, "expires must be a time such as 2030-01-31T09:40:00Z");
-    grant->expires_wall = end - wall > TTL_MAX_MS ? wall + TTL_MAX_MS : end;
+    grant->expires_wall = end - wall > GRANT_TTL_MAX_MS ? wall + GRANT_TTL_MAX_MS : end;
     grant->expires = now + grant->expires_wall - wall;
     return true;
 }
 
 struct grant *grant_from_description(json_t *document, struct error *err)
 {
-    static const char *const known[] = {"id", "allow", "include", "reason", "expires", NULL};
+    static const char *const known[] = {"id",      "allow",     "include", "reason",
+                                        "expires", "self_made", NULL};
     AUTO_JSON json_t *id = json_incref(json_object_get(document, "id"));
     AUTO_JSON json_t *expires = json_incref(json_object_get(document, "expires"));
 
@@ -171,8 +160,10 @@ bool put_grant(struct request *request, struct error *err)
         return false;
     grant->id = request->name;
 
-    bool ok = read_ttl(json_object_get(document, "ttl"), grant, err) &&
-              add_grant(request, sandbox, grant, err);
+    bool ok =
+        (!grant->self_made || fail(err, ERROR_INVALID, "only a sandbox makes a self_made grant")) &&
+        read_ttl(json_object_get(document, "ttl"), grant, err) &&
+        add_grant(request, sandbox, grant, err);
 
     grant_unref(grant);
     return ok;
@@ -180,11 +171,11 @@ bool put_grant(struct request *request, struct error *err)
 
 bool post_grant(struct request *request, struct error *err)
 {
-    uint64_t number;
+    struct ask_id id;
 
-    if (getrandom(&number, sizeof(number), 0) != sizeof(number))
-        return fail_errno(err, "cannot make an id for the grant");
-    snprintf(request->name.text, sizeof(request->name.text), "g-%012jx", (uintmax_t)number >> 16);
+    if (!ask_id_make("g", &id, err))
+        return false;
+    snprintf(request->name.text, sizeof(request->name.text), "%s", id.text);
     return put_grant(request, err);
 }
 

@@ -26,6 +26,7 @@ MUST_USE bool route_request(struct request *request, struct span method, struct 
 route_handler list_sandboxes, get_sandbox, put_sandbox, delete_sandbox, get_export, get_explanation;
 route_handler get_sandbox_policy, put_sandbox_policy, put_e2b_network;
 route_handler list_grants, post_grant, get_grant, put_grant, delete_grant;
+route_handler list_requests, get_request, approve_request, reject_request;
 route_handler list_lists, get_list, put_list, delete_list;
 route_handler list_secrets, put_secret, delete_secret, get_ca;
 route_handler list_policies, get_policy, put_policy, delete_policy, post_apply;

@@ -6,6 +6,7 @@
 #include "control/api/grants.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
+#include "policy/desk.h"
 #include "policy/review.h"
 
 struct etag etag_of(const struct sandbox *sandbox)
@@ -56,6 +57,8 @@ bool reply_sandbox(struct request *request, unsigned status, const struct sandbo
     bool ok = json_object_set(document, "host_ceilings", ceilings) == 0 &&
               json_object_set(document, "named_policies", named) == 0 &&
               stack_each_named(sandbox->view->stack, add_named, named) &&
+              (registry_config(request->registry)->ruleset.no_desk ||
+               json_object_set_new(document, "ask", json_string(DESK_URL)) == 0) &&
               reply_header(request, "ETag", etag_of(sandbox).text);
 
     for (size_t i = 0; ok && i < host->ceiling_count; i++)

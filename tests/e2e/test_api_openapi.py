@@ -3,6 +3,7 @@
 import re
 
 from lab.api import ROOT, Spec
+from lab.desk import Desk
 
 AGENT = "/v1/sandboxes/agent"
 ROW = re.compile(r'{"([A-Z]+)",\s+"(/[^"]*)",[^}"]*(?:"([^"]*)")?}')
@@ -28,7 +29,7 @@ def test_every_described_answer_is_given_and_fits_its_schema(daemon, guest):
     useless = grant | {"allow": ["example.org"]}
     body = guest.attachment(policy="web", labels={"a": "b"}, services=["192.0.2.9:80"])
     reads = [("GET", path.format(id="agent", name="web") + "?target=a.test" * ("explain" in path))
-             for method, path in spec.operations if method == "GET"]
+             for method, path in spec.operations if method == "GET" and "/requests/" not in path]
     steps = [
         *[("PUT", "/v1/policies/web", {"deny": ["example.org"]})] * 2,
         *[("PUT", AGENT, body)] * 2,
@@ -59,5 +60,10 @@ def test_every_described_answer_is_given_and_fits_its_schema(daemon, guest):
         ("DELETE", "/v1/policies/tier"),
     ]
     seen = {spec.check(*step[:2], daemon.request(*step)) for step in steps}
+    daemon.attach(guest)
+    for verb in "approve", "reject":
+        path = "/v1/requests/" + Desk(guest).ask(f"{verb}.example").json["id"]
+        steps = [*[("POST", f"{path}/{verb}")] * 2, ("GET", path), ("GET", "/v1/requests")]
+        seen |= {spec.check(*step, daemon.request(*step)) for step in steps}
     assert seen == {(*key, status) for key, operation in spec.operations.items()
                     for status in operation["responses"] if status != "default"}

@@ -1,0 +1,157 @@
+/* GET /denials: what was refused lately, and what can be done about each by the present view. */
+#include "base/clock.h"
+#include "base/duration.h"
+#include "policy/desk.h"
+#include "policy/request.h"
+#include "proxy/desk/page.h"
+#include "sandbox/petition.h"
+
+/* A denial, as the sandbox is told of it. */
+struct account {
+    struct hostname name;
+    struct query query;
+    enum deny_code code;
+    const char *reason;
+    const char *remedy; /* "retry", "wait", "grant", "ask" or "none" */
+    struct suggestion suggestion;
+    int64_t ttl;
+};
+
+static struct verdict judge_now(const struct view *view, const struct denial *denial,
+                                const struct query *query)
+{
+    if (denial->kind == EVENT_DNS && query->name)
+        return policy_resolve(view->stack, query->name, query->now);
+    return policy_decide(view->stack, query);
+}
+
+static const char *way_to_open(const struct view *view, bool approvals, struct account *account)
+{
+    const char *rule = account->suggestion.rule;
+    struct error ignored;
+    struct policy *rules =
+        policy_load(&(struct policy_source){.allow = &rule, .allow_count = 1}, &ignored);
+    bool may = rules && wish_check(&(struct wish){.rules = rules}, view->stack, &ignored);
+    bool grantable = may && grantable_best(view, rules, &account->ttl) && account->ttl;
+
+    policy_unref(rules);
+    if (!grantable || account->ttl > ASK_DEFAULT_TTL_MS)
+        account->ttl = ASK_DEFAULT_TTL_MS;
+    if (grantable)
+        return "grant";
+    return may && approvals ? "ask" : "none";
+}
+
+/* It is judged as if no address were local, which would tell where other sandboxes are. */
+static void assess(const struct view *view, bool approvals, const struct denial *denial,
+                   struct account *account)
+{
+    struct query *query = &account->query;
+    struct verdict now = judge_now(view, denial, query);
+    bool withheld = denial->kind == EVENT_DNS && denial->code != CODE_NO_RULE;
+
+    if (denial->local && denial->kind != EVENT_DNS && !verdict_passes(&now)) {
+        account->code = now.code;
+        account->reason = now.reason;
+    }
+    if (denial->code == CODE_LIMIT)
+        account->remedy = "wait";
+    else if (denial->code == CODE_MALFORMED)
+        account->remedy = "none";
+    else if (!verdict_passes(&now) && policy_suggest(query, &now, &account->suggestion))
+        account->remedy = way_to_open(view, approvals, account);
+    else if (verdict_passes(&now) && !denial->local && !withheld &&
+             (denial->kind == EVENT_DNS || !policy_inspects(view->stack, query)))
+        account->remedy = "retry";
+}
+
+static json_t *describe(const struct view *view, bool approvals, const struct denial *denial)
+{
+    struct account account = {
+        .query = {.pinned = denial->pinned,
+                  .addr = denial->to.ip.family ? &denial->to.ip : NULL,
+                  .proto = denial->proto,
+                  .port = denial->to.port,
+                  .now = clock_now()},
+        .code = denial->code,
+        .reason = denial->reason,
+        .remedy = "none",
+    };
+
+    if (hostname_parse(span_str(denial->name), &account.name))
+        account.query.name = &account.name;
+    assess(view, approvals, denial, &account);
+
+    const struct query *query = &account.query;
+    bool opens = !strcmp(account.remedy, "grant") || !strcmp(account.remedy, "ask");
+
+    return json_pack("{s:s, s:s*, s:s*, s:o*, s:s, s:s, s:I, s:s, s:s, s:s*, s:s*}", "kind",
+                     event_kind_name(denial->kind), "host", query->name ? denial->name : NULL,
+                     "addr", query->addr ? ip_text(query->addr).text : NULL, "port",
+                     query->port ? json_integer(query->port) : NULL, "code",
+                     deny_code_name(account.code), "reason", account.reason, "count",
+                     (json_int_t)denial->count, "ago",
+                     duration_text((query->now - denial->last) / 1000 * 1000).text, "remedy",
+                     account.remedy, "rule", opens ? account.suggestion.rule : NULL, "ttl",
+                     opens ? duration_text(account.ttl).text : NULL);
+}
+
+static void write_remedy(const json_t *denial, struct evbuffer *out)
+{
+    const char *remedy = page_word(denial, "remedy");
+
+    if (*page_word(denial, "rule"))
+        evbuffer_add_printf(out,
+                            "  %s: curl " DESK_URL
+                            "grants -d '{\"allow\":[\"%s\"],\"ttl\":\"%s\",\"reason\":\"WHY\"}'\n",
+                            strcmp(remedy, "grant") ? "To ask for approval" : "To open it at once",
+                            page_word(denial, "rule"), page_word(denial, "ttl"));
+    else if (strcmp(remedy, "retry") == 0)
+        evbuffer_add_printf(out, "  It is allowed now: retry.\n");
+    else if (strcmp(remedy, "wait") == 0)
+        evbuffer_add_printf(out, "  Do less at once, then retry.\n");
+    else
+        evbuffer_add_printf(out, "  Retrying will not help: do without it, or tell the user.\n");
+}
+
+static void write_denial(const json_t *denial, struct evbuffer *out)
+{
+    const char *host = page_word(denial, *page_word(denial, "host") ? "host" : "addr");
+    json_int_t port = json_integer_value(json_object_get(denial, "port"));
+    json_int_t count = json_integer_value(json_object_get(denial, "count"));
+
+    if (port)
+        evbuffer_add_printf(out, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
+    else
+        evbuffer_add_printf(out, "%s", *host ? host : "a query");
+    evbuffer_add_printf(out, " (%s, %s ago", page_word(denial, "kind"), page_word(denial, "ago"));
+    if (count > 1)
+        evbuffer_add_printf(out, ", %" JSON_INTEGER_FORMAT " times", count);
+    evbuffer_add_printf(out, "): %s.\n", page_word(denial, "reason"));
+    write_remedy(denial, out);
+}
+
+static void write_denials(const json_t *page, struct evbuffer *out)
+{
+    const json_t *denials = json_object_get(page, "denials"), *denial;
+    size_t i;
+
+    evbuffer_add_printf(out, "%s\n",
+                        json_array_size(denials)
+                            ? "Denied by weir, newest first:"
+                            : "weir has denied nothing lately, so a failure has another cause.");
+    json_array_foreach(denials, i, denial)
+        write_denial(denial, out);
+}
+
+struct page page_denials(struct sandbox *sandbox, const struct view *view)
+{
+    struct denial *denials = sandbox_denials(sandbox);
+    AUTO_JSON json_t *list = json_array();
+    bool ok = true;
+
+    for (const struct denial *denial = denials; ok && denial; denial = denial->next)
+        ok = json_array_append_new(list, describe(view, page_has_approver(sandbox), denial)) == 0;
+    denials_forget(&denials, INT64_MAX);
+    return (struct page){200, ok ? json_pack("{s:O}", "denials", list) : NULL, write_denials, ""};
+}

@@ -1,0 +1,35 @@
+/* One connection to the desk. visit.c moves its bytes, and routes.c decides its answer. */
+#pragma once
+
+#include "proxy/desk/desk.h"
+#include "proxy/desk/inquiry.h"
+#include "proxy/desk/page.h"
+#include "sandbox/petition.h"
+
+enum visit_phase {
+    VISIT_READING,
+    VISIT_PETITIONING, /* a task will come back, so the visit must stay */
+    VISIT_WATCHING,    /* likewise */
+    VISIT_ANSWERED,    /* what the client still sends is dropped, lest a close reset the answer */
+};
+
+struct visit {
+    LIST_ENTRY(visit) link;
+    struct loop *loop;
+    struct sandbox *sandbox;
+    struct bufferevent *socket; /* NULL once closed */
+    struct event *timer;
+    enum visit_phase phase;
+    bool client_ended;
+    struct petition petition;
+    struct ask_watch watch;
+    struct inquiry inquiry;
+    size_t filled, dropped;
+    uint8_t bytes[INQUIRY_MAX_BYTES];
+};
+
+/* Takes the page. The visit may be gone afterwards. */
+void visit_answer(struct visit *visit, struct page page);
+
+/* For a whole inquiry: answers it, or leaves the visit in a phase that waits. */
+void visit_route(struct visit *visit);

@@ -1,0 +1,33 @@
+/*
+ * What a sandbox was denied lately, for it to read. Repeats fold into one entry, there are few
+ * entries, and they lapse; so a quiet sandbox has none, and pays for one pointer. Only what the
+ * sandbox itself sent is kept. Not thread-safe.
+ */
+#pragma once
+
+#include "sandbox/event.h"
+
+#define DENIALS_MAX 32
+#define DENIALS_KEPT_MS 600000
+
+struct denial {
+    struct denial *next; /* the next older */
+    enum event_kind kind;
+    enum deny_code code;
+    enum proto proto;
+    bool pinned, local, cut;
+    struct endpoint to; /* of no family for a lookup */
+    uint64_t count;
+    int64_t last;
+    const char *reason; /* within `name`'s room */
+    char name[];        /* empty for none */
+};
+
+/* Takes any event, and keeps it if it is a denial. */
+void denials_note(struct denial **list, const struct audit_event *event, int64_t now);
+
+/* Frees those that last happened before `time`. */
+void denials_forget(struct denial **list, int64_t time);
+
+/* A copy, for denials_forget(). It is cut short if memory runs out. */
+struct denial *denials_copy(const struct denial *list);
