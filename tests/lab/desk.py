@@ -23,7 +23,7 @@ class Desk:
     def send(self, method, path, body=None, headers=JSON):
         """Returns the connection, for receive()."""
         connection = http.client.HTTPConnection("weir.internal", timeout=TIMEOUT)
-        connection.sock = self.connect()
+        connection.sock = self.connect().socket
         connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body,
                            headers)
         return connection
