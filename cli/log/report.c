@@ -75,6 +75,8 @@ static void write_flow(struct writer *out, json_t *event)
     if (*text_at(event, "method"))
         writer_printf(out, "  %s %s", text_at(event, "method"), text_at(event, "path"));
     write_note(out, event, "status", "status ");
+    write_note(out, event, "injected", "injected ");
+    write_note(out, event, "handler", "handler ");
     if (*text_at(event, "host"))
         write_note(out, event, "addr", "at ");
     write_query_type(out, event);
