@@ -65,6 +65,7 @@
 # Values for `inject`, each from a file or from the environment, and the hosts that may get it.
 #secrets:
 #  - {name: github, file: github.token, hosts: [api.github.com]}
+#  - {name: model, env: MODEL_KEY, hosts: [api.example.com]}
 
 # Servers of yours, for `forward`.
 #handlers:

@@ -5,6 +5,7 @@
 #include "base/duration.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "control/config_reader.h"
 #include "engine/gateway.h"
 #include "policy/document/document.h"
 
@@ -12,106 +13,6 @@
 #define TOKEN_FILE_MAX_BYTES 4096
 #define GUARDS_MAX 32
 #define DEFAULT_WORKERS_MAX 8
-
-struct reader {
-    struct config *config;
-    const char *file;
-    struct error *err;
-    const struct node *at; /* the innermost node being read, for the message */
-};
-
-/* How to read one key into the field at `offset` of the thing being filled. */
-struct key {
-    const char *name;
-    bool (*read)(struct reader *reader, const struct node *value, void *field);
-    size_t offset;
-};
-
-#define invalid(reader, ...) fail((reader)->err, ERROR_INVALID, __VA_ARGS__)
-
-static bool keep(struct reader *reader, char *text, const char **out)
-{
-    if (text && array_push(&reader->config->strings, text)) {
-        *out = text;
-        return true;
-    }
-    free(text);
-    return fail_memory(reader->err);
-}
-
-static bool scalar(struct reader *reader, const struct node *node, struct span *out)
-{
-    reader->at = node;
-    *out = node_text(node);
-    return (node->kind == NODE_SCALAR && out->len && !memchr(out->data, 0, out->len)) ||
-           invalid(reader, "a single value is expected here");
-}
-
-static bool read_map(struct reader *reader, const struct node *map, const struct key *keys,
-                     void *base)
-{
-    uint32_t seen = 0;
-
-    reader->at = map;
-    if (map->kind != NODE_MAP)
-        return invalid(reader, "keys with values are expected here, such as \"%s: ...\"",
-                       keys->name);
-    for (size_t i = 0; i + 1 < map->children.count; i += 2) {
-        const struct node *value = map->children.items[i + 1];
-        const struct key *key = keys;
-        struct span name;
-
-        if (!scalar(reader, map->children.items[i], &name))
-            return false;
-        while (key->name && !span_is(name, key->name))
-            key++;
-        if (!key->name)
-            return invalid(reader, "unknown key \"%s\"", quoted(name).text);
-        if (seen & 1U << (key - keys))
-            return invalid(reader, "the key %s is repeated", key->name);
-        seen |= 1U << (key - keys);
-        if (value->kind != NODE_NULL && !key->read(reader, value, (char *)base + key->offset))
-            return false;
-    }
-    reader->at = map;
-    return true;
-}
-
-/* One value may stand for a list of one. */
-static bool read_each(struct reader *reader, const struct node *list,
-                      bool (*read)(struct reader *, const struct node *))
-{
-    if (list->kind != NODE_LIST)
-        return read(reader, list);
-    for (size_t i = 0; i < list->children.count; i++)
-        if (!read(reader, list->children.items[i]))
-            return false;
-    return true;
-}
-
-static bool read_text(struct reader *reader, const struct node *node, void *field)
-{
-    struct span text;
-
-    return scalar(reader, node, &text) &&
-           keep(reader, strndup((const char *)text.data, text.len), field);
-}
-
-static bool read_path(struct reader *reader, const struct node *node, void *field)
-{
-    const char *slash = strrchr(reader->file, '/');
-    struct span text;
-    char *path;
-
-    if (!scalar(reader, node, &text))
-        return false;
-
-    int folder = slash && !span_starts(text, "/") ? (int)(slash + 1 - reader->file) : 0;
-
-    return keep(reader,
-                asprintf(&path, "%.*s%.*s", folder, reader->file, SPAN_ARG(text)) < 0 ? NULL : path,
-                field);
-}
 
 static bool read_number(struct reader *reader, const struct node *node, unsigned most,
                         unsigned *out)
@@ -191,13 +92,6 @@ static bool read_endpoint(struct reader *reader, const struct node *node, void *
             invalid(reader,
                     "\"%s\" is not an address and a port, such as 192.0.2.1:8443 or \"[::1]:8443\"",
                     quoted(text).text));
-}
-
-static bool read_id(struct reader *reader, const struct node *node, void *field)
-{
-    struct span text;
-
-    return scalar(reader, node, &text) && id_parse(text, "name", field, reader->err);
 }
 
 static bool read_guard(struct reader *reader, const struct node *node)
@@ -305,75 +199,6 @@ static bool read_token(struct reader *reader, const struct node *node)
     return array_push(&config->tokens, token) || fail_memory(reader->err);
 }
 
-static bool read_bound_host(struct reader *reader, const struct node *node)
-{
-    struct provided *provided = &reader->config->provided;
-    struct span text;
-
-    return scalar(reader, node, &text) &&
-           binding_add(&provided->secrets.items[provided->secrets.count - 1].binding, text,
-                       reader->err);
-}
-
-static bool read_bound_hosts(struct reader *reader, const struct node *node, void *field)
-{
-    (void)field;
-    return read_each(reader, node, read_bound_host);
-}
-
-static bool read_provided_secret(struct reader *reader, const struct node *node)
-{
-    static const struct key keys[] = {
-        {"name", read_id, offsetof(struct provided_secret, name)},
-        {"file", read_path, offsetof(struct provided_secret, file)},
-        {"env", read_text, offsetof(struct provided_secret, variable)},
-        {"hosts", read_bound_hosts, 0},
-        {0},
-    };
-    struct provided *provided = &reader->config->provided;
-
-    return (array_push(&provided->secrets, (struct provided_secret){0}) ||
-            fail_memory(reader->err)) &&
-           read_map(reader, node, keys, &provided->secrets.items[provided->secrets.count - 1]) &&
-           provided_check_last_secret(provided, reader->err);
-}
-
-static bool read_timeout(struct reader *reader, const struct node *node, void *field)
-{
-    struct span text;
-
-    return scalar(reader, node, &text) && duration_parse(text, field, reader->err);
-}
-
-static bool read_handler(struct reader *reader, const struct node *node)
-{
-    static const struct key keys[] = {
-        {"name", read_text, offsetof(struct provided_handler, name)},
-        {"url", read_text, offsetof(struct provided_handler, url)},
-        {"timeout", read_timeout, offsetof(struct provided_handler, timeout_ms)},
-        {0},
-    };
-    struct provided_handler handler = {.timeout_ms = HANDLER_DEFAULT_TIMEOUT_MS};
-
-    return read_map(reader, node, keys, &handler) &&
-           provided_add_handler(&reader->config->provided, &handler, reader->err);
-}
-
-static bool read_inspection(struct reader *reader, const struct node *node, void *field)
-{
-    static const struct key keys[] = {
-        {"certificate", read_path, offsetof(struct certs_config, certificate)},
-        {"key", read_path, offsetof(struct certs_config, key)},
-        {"roots", read_path, offsetof(struct certs_config, roots)},
-        {0},
-    };
-    const struct certs_config *certs = field;
-
-    return read_map(reader, node, keys, field) &&
-           (!certs->certificate == !certs->key ||
-            invalid(reader, "a CA of your own needs both certificate and key"));
-}
-
 static bool read_etcd_url(struct reader *reader, const struct node *node)
 {
     const char *url;
@@ -382,20 +207,11 @@ static bool read_etcd_url(struct reader *reader, const struct node *node)
            (array_push(&reader->config->fleet.endpoints, url) || fail_memory(reader->err));
 }
 
-#define LIST_READER(name, item)                                                                    \
-    static bool name(struct reader *reader, const struct node *node, void *field)                  \
-    {                                                                                              \
-        (void)field;                                                                               \
-        return read_each(reader, node, item);                                                      \
-    }
-
 LIST_READER(read_guards, read_guard)
 LIST_READER(read_ceilings, read_ceiling)
 LIST_READER(read_dns_servers, read_dns_server)
 LIST_READER(read_tokens, read_token)
 LIST_READER(read_etcd_urls, read_etcd_url)
-LIST_READER(read_provided_secrets, read_provided_secret)
-LIST_READER(read_handlers, read_handler)
 
 #define AT(member) offsetof(struct config, member)
 

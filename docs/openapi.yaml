@@ -785,6 +785,10 @@ components:
         grants: {type: array, items: {$ref: "#/components/schemas/Grant"}}
         spent: {$ref: "#/components/schemas/Spent"}
         ask: {type: string, description: Where it can ask for more; absent if that is off.}
+        warnings:
+          type: array
+          items: {type: string}
+          description: There only if a request rule lacks its secret, handler or CA.
         host_ceilings: {$ref: "#/components/schemas/Ids"}
         named_policies:
           type: object

@@ -25,6 +25,7 @@ struct provisions {
     ARRAY(struct secret_file) files;
     struct registry *registry;
     struct event *poll;
+    bool untrusted; /* the only sandbox was started without the CA */
 };
 
 MUST_USE bool provisions_open(struct provisions *provisions, const struct certs_config *certs,
@@ -59,7 +60,8 @@ MUST_USE bool provisions_follow_file(struct provisions *provisions, struct secre
 MUST_USE bool provisions_watch(struct provisions *provisions, struct registry *registry,
                                struct error *err);
 
-/* Fails at the first secret or handler that the stack names and cannot have. */
+/* Fails at the first secret or handler that the stack names and cannot have, or if it needs
+ * a CA that the sandbox cannot trust. */
 MUST_USE bool provisions_check(const struct provisions *provisions, const struct stack *stack,
                                struct error *err);
 

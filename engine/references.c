@@ -38,6 +38,9 @@ static bool check_reference(void *context, const struct reference *reference)
 bool provisions_check(const struct provisions *provisions, const struct stack *stack,
                       struct error *err)
 {
+    if (provisions->untrusted && stack_inspects(stack))
+        return fail(err, ERROR_CONFLICT,
+                    "the run started with no request rule, so its command does not trust the CA");
     return stack_each_reference(stack, check_reference, &(struct check){&provisions->kit, err});
 }
 
@@ -57,8 +60,7 @@ bool provisions_prepare(struct provisions *provisions, const struct update *upda
         if (warned || (change->before && change->before->revision == change->after->revision) ||
             provisions_check(provisions, change->after->stack, &lack))
             continue;
-        log_line("sandbox %s: %s; such requests are denied", change->sandbox->id.text,
-                 lack.message);
+        log_line("sandbox %s: %s; such requests fail", change->sandbox->id.text, lack.message);
         warned = true;
     }
     return true;

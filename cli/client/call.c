@@ -76,6 +76,16 @@ int call_out_of_memory(void)
     return EXIT_NO;
 }
 
+static void print_warnings(const json_t *answer)
+{
+    json_t *warning;
+    size_t i;
+
+    json_array_foreach(json_object_get(answer, "warnings"), i, warning)
+        if (json_is_string(warning))
+            log_line("warning: %s", json_string_value(warning));
+}
+
 int call_sandbox(const struct call *call, struct request request, bool (*print)(json_t *answer))
 {
     struct api_socket socket = call_socket(call);
@@ -92,6 +102,7 @@ int call_sandbox(const struct call *call, struct request request, bool (*print)(
         return call_failed(&err);
     if (call->json)
         return json_is_null(answer) || print_json(json_incref(answer)) ? EXIT_YES : EXIT_NO;
+    print_warnings(answer);
     return !print || print(answer) ? EXIT_YES : call_out_of_memory();
 }
 

@@ -170,6 +170,16 @@ bool hidden_mount(const struct hidden_files *files, struct error *err)
     return true;
 }
 
+/* /dev/stdin and its like no longer lead to the file. */
+static const char *watched_path(const struct hidden_file *file)
+{
+    if (file->covers_folder)
+        return file->folder;
+    return file->path && (lies_in(file->folder, "/proc") || !strcmp(file->given, "/dev/stdin"))
+               ? file->path
+               : file->given;
+}
+
 static void on_poll(int fd, short what, void *context)
 {
     struct hidden_files *files = context;
@@ -181,8 +191,7 @@ static void on_poll(int fd, short what, void *context)
         struct hidden_file *file = &files->all.items[i];
 
         if (file->reported || fstat(file->fd, &held) != 0 ||
-            stat(file->covers_folder ? file->folder : file->given, &named) != 0 ||
-            same_file(&held, &named))
+            stat(watched_path(file), &named) != 0 || same_file(&held, &named))
             continue;
         file->reported = true;
         log_line(

@@ -128,6 +128,7 @@ bool supplies_start(struct supplies *supplies, struct loop *loop, struct error *
 {
     const struct inspection_kit *kit = &supplies->provisions.kit;
 
+    supplies->provisions.untrusted = !supplies->trust.folder;
     if (supplies->trust.folder || secrets_all(kit->secrets)->count)
         private_seal_process();
     return hidden_watch(&supplies->hidden, loop, err) &&

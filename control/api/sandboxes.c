@@ -6,6 +6,8 @@
 #include "control/api/grants.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
+#include "control/api/server.h"
+#include "engine/provisions.h"
 #include "policy/desk.h"
 #include "policy/review.h"
 
@@ -47,6 +49,14 @@ static bool add_named(void *policies, const char *name, const struct policy *pol
            json_object_set_new(policies, name, policy_to_json(policy)) == 0;
 }
 
+static bool add_warning(json_t *document, const struct request *request, const struct view *view)
+{
+    struct error lack;
+
+    return provisions_check(request->api->config.provisions, view->stack, &lack) ||
+           json_object_set_new(document, "warnings", json_pack("[s]", lack.message)) == 0;
+}
+
 bool reply_sandbox(struct request *request, unsigned status, const struct sandbox *sandbox,
                    struct error *err)
 {
@@ -59,6 +69,7 @@ bool reply_sandbox(struct request *request, unsigned status, const struct sandbo
               stack_each_named(sandbox->view->stack, add_named, named) &&
               (registry_config(request->registry)->ruleset.no_desk ||
                json_object_set_new(document, "ask", json_string(DESK_URL)) == 0) &&
+              add_warning(document, request, sandbox->view) &&
               reply_header(request, "ETag", etag_of(sandbox).text);
 
     for (size_t i = 0; ok && i < host->ceiling_count; i++)

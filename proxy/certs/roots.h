@@ -23,5 +23,6 @@ size_t roots_count(const struct roots *roots);
 struct span roots_der(const struct roots *roots, size_t index);
 bool roots_has_settings(const struct roots *roots, size_t index);
 
-/* For SSL_CTX_set_cert_verify_callback(), on one SSL_CTX. For any thread. */
-int roots_verify(X509_STORE_CTX *chain, void *roots);
+/* For SSL_CTX_set_cert_verify_callback(), on one SSL_CTX, with the roots as context. For any
+ * thread. */
+int roots_verify(X509_STORE_CTX *chain, void *context);

@@ -24,7 +24,8 @@ def keys_in(value):
 
 
 def test_every_key_has_an_example():
-    known = set(re.findall(r'\{"(\w+)", read_', (TOP / "control/config.c").read_text()))
+    sources = "".join(path.read_text() for path in TOP.glob("control/config*.c"))
+    known = set(re.findall(r'\{"(\w+)", read_', sources))
     assert "guard" in known and keys_in(yaml.safe_load(EXAMPLES)) == known
 
 
@@ -32,11 +33,14 @@ def test_the_daemon_starts_with_the_examples_in_force(serve, guest, target):
     alone = re.sub(r"^fleet:\n(  .*\n)+", "", EXAMPLES, flags=re.M)  # That one needs an etcd.
     daemon = serve(config=alone, start=False)
     daemon.flags += ["--audit-log", daemon.audit_log]
+    daemon.env["MODEL_KEY"] = "a key"
     (daemon.folder / "policies").mkdir()
     daemon.lab.host.configure(f"""cd {daemon.folder}
         for name in {" ".join(re.findall(r"file: ([a-z.]+)", EXAMPLES))}; do
             openssl rand -hex 32 >$name
         done
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ca \\
+            -addext keyUsage=keyCertSign -keyout inspection.key -out inspection.crt
         openssl req -x509 -newkey ed25519 -nodes -subj /CN=weir -keyout api.key -out api.crt""")
     daemon.start()
     target.assert_unreached(guest)
