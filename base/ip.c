@@ -25,8 +25,13 @@ bool ip_parse(struct span text, struct ip *out)
 
     if (!span_to_str(text, copy, sizeof(copy)))
         return false;
-    *out = (struct ip){.family = strchr(copy, ':') ? IP_V6 : IP_V4};
-    return inet_pton(out->family == IP_V6 ? AF_INET6 : AF_INET, copy, out->bytes) == 1;
+
+    struct ip ip = {.family = strchr(copy, ':') ? IP_V6 : IP_V4};
+
+    if (inet_pton(ip.family == IP_V6 ? AF_INET6 : AF_INET, copy, ip.bytes) != 1)
+        return false;
+    *out = ip;
+    return true;
 }
 
 struct ip_text ip_text(const struct ip *ip)

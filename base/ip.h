@@ -66,7 +66,7 @@ static inline bool ip_equal(const struct ip *a, const struct ip *b)
 
 struct ip ip_from_bytes(enum ip_family family, const void *bytes);
 
-/* Dotted quads and RFC 4291 text, without brackets or a zone. */
+/* Dotted quads and RFC 4291 text, without brackets or a zone. A failure leaves `out` as it was. */
 MUST_USE bool ip_parse(struct span text, struct ip *out);
 struct ip_text ip_text(const struct ip *ip);
 

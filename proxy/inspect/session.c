@@ -223,19 +223,18 @@ static void on_timer(int fd, short what, void *context)
 static bool open_client(struct session *session, int fd, struct span early)
 {
     struct flow *flow = session->flow;
+    const char *why = NULL;
     SSL *ssl = NULL;
 
-    if (!session->kit) {
-        flow->error = "weir is not set up to inspect requests";
-    } else if (!session_is_tls(session) ||
-               (ssl = certs_accept(session->kit->certs, &flow->name, flow->sandbox->owner,
-                                   &flow->error))) {
-        if (ssl)
-            SSL_set_accept_state(ssl);
-        return link_open(&session->client, &session->turn, fd, ssl, early);
+    if (session_is_tls(session)) {
+        if (!(ssl = certs_accept(session->kit->certs, &flow->name, flow->sandbox->owner, &why))) {
+            flow->error = why;
+            reset_socket(fd);
+            return false;
+        }
+        SSL_set_accept_state(ssl);
     }
-    reset_socket(fd);
-    return false;
+    return link_open(&session->client, &session->turn, fd, ssl, early);
 }
 
 struct session *session_start(struct flow *flow, int fd, struct span early)
