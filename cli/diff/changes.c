@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "cli/load.h"
 #include "cli/style.h"
-#include "policy/diff/diff.h"
+#include "policy/diff/grantable.h"
 
 #define HOSTS_IN_JSON 100
 #define HOSTS_IN_TEXT 3
@@ -63,6 +63,49 @@ static bool collect(void *context, const struct difference *difference)
            add_texts(change, "patterns", "pattern_count", difference->patterns);
 }
 
+static void drop_known(json_t *changes, const json_t *known)
+{
+    for (size_t i = json_array_size(changes); i-- > 0;)
+        for (size_t j = 0; j < json_array_size(known); j++)
+            if (json_equal(json_array_get(changes, i), json_array_get(known, j))) {
+                json_array_remove(changes, i);
+                break;
+            }
+}
+
+static bool any_opens(const json_t *changes)
+{
+    for (size_t i = 0; i < json_array_size(changes); i++)
+        if (!strcmp(json_string_value(json_object_get(json_array_get(changes, i), "effect")),
+                    "opens"))
+            return true;
+    return false;
+}
+
+/* Adds "grantable" to the result, if the sandbox could open other things for itself than before. */
+static bool add_grantable(json_t *result, const struct stack *before, const struct stack *after,
+                          struct error *err)
+{
+    AUTO_JSON json_t *entries = stack_diff_grantable(before, after);
+    AUTO_JSON json_t *changes = json_array();
+    struct diff diff = {.show = collect, .context = &(struct collection){changes, false}};
+
+    if (!(entries || fail_memory(err)) || !stack_diff_opened(before, after, &diff, err))
+        return false;
+    drop_known(changes, json_object_get(result, "changes"));
+    if (!json_array_size(entries) && !json_array_size(changes) && !diff.incomplete)
+        return true;
+
+    bool opens = any_opens(entries) || any_opens(changes) || diff.incomplete;
+
+    return json_object_update_new(result,
+                                  json_pack("{s:b, s:o*, s:o*, s:{s:O, s:O}}", "differs", true,
+                                            "opens", opens ? json_true() : NULL, "complete",
+                                            diff.incomplete ? json_false() : NULL, "grantable",
+                                            "entries", entries, "changes", changes)) == 0 ||
+           fail_memory(err);
+}
+
 json_t *changes_find(const struct stack *before, const struct stack *after, struct error *err)
 {
     AUTO_JSON json_t *changes = json_array();
@@ -82,9 +125,10 @@ json_t *changes_find(const struct stack *before, const struct stack *after, stru
                                collection.opens || diff.incomplete || rerouted, "complete",
                                !diff.incomplete, "settings", settings, "changes", changes);
 
-    if (!result)
-        error_set(err, ERROR_SYSTEM, "out of memory");
-    return result;
+    if (result ? add_grantable(result, before, after, err) : fail_memory(err))
+        return result;
+    json_decref(result);
+    return NULL;
 }
 
 static const char *word(const json_t *object, const char *key)
@@ -131,6 +175,24 @@ static void print_change(const json_t *change)
     putchar('\n');
 }
 
+static void print_grantable(const json_t *grantable)
+{
+    json_t *item;
+    size_t i;
+
+    json_array_foreach(json_object_get(grantable, "entries"), i, item) {
+        const char *total = word(item, "total");
+
+        print_line("%-9s grantable %s  max %s%s%s", word(item, "effect"), word(item, "entry"),
+                   word(item, "max"), total ? ", total " : "", total ? total : "");
+    }
+    json_array_foreach(json_object_get(grantable, "changes"), i, item) {
+        if (i == 0)
+            print_line("with all that is grantable opened, also:");
+        print_change(item);
+    }
+}
+
 void changes_print(const json_t *result)
 {
     const char *key;
@@ -144,6 +206,7 @@ void changes_print(const json_t *result)
         certain &= json_is_true(json_object_get(item, "certain"));
         print_change(item);
     }
+    print_grantable(json_object_get(result, "grantable"));
     if (!certain)
         print_line(
             "weir cannot tell which names a pattern matches: check the \"may\" lines by hand");

@@ -126,6 +126,23 @@ class Client:
         """The certificate, as PEM, that a sandbox with request rules must trust."""
         return str(self._transport.call("GET", "/v1/ca")["certificate"])
 
+    def requests(self, *, sandbox: str | None = None, state: str | None = "pending") -> list[Json]:
+        """What sandboxes have asked for, oldest first. With `state` None, the settled ones too."""
+        path = "/v1/requests" + query(sandbox=sandbox, state=state)
+        return list(self._transport.call("GET", path)["requests"])
+
+    def request(self, id: str) -> Json:
+        return self._transport.call("GET", f"/v1/requests/{segment(id)}")
+
+    def approve(self, id: str, seconds: float | None = None) -> Json:
+        """Grants a request's rules, for as long as it asked unless `seconds` is given."""
+        return self._transport.call("POST", f"/v1/requests/{segment(id)}/approve", {"ttl": seconds})
+
+    def reject(self, id: str, reason: str | None = None) -> Json:
+        """Refuses a request. The sandbox is told the reason."""
+        return self._transport.call("POST", f"/v1/requests/{segment(id)}/reject",
+                                    {"reason": reason})
+
     def status(self) -> Json:
         return self._transport.call("GET", "/v1/status")
 
