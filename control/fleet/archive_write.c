@@ -102,7 +102,7 @@ struct collection {
     bool overtaken;
 };
 
-/* Says in `back` where a rollback from it leads. One that is gone or damaged keeps nothing. */
+/* Says in `back` where a rollback from it leads. An old one that is damaged keeps nothing. */
 static bool keep(struct collection *collection, int64_t revision, int64_t *back, struct error *err)
 {
     struct manifest manifest;
@@ -113,7 +113,7 @@ static bool keep(struct collection *collection, int64_t revision, int64_t *back,
     if (json_object_get(collection->revisions, number))
         return true;
     if (!archive_manifest(collection->etcd, revision, &manifest, err))
-        return err->kind != ERROR_SYSTEM;
+        return err->kind != ERROR_SYSTEM && revision != collection->commit->revision;
     *back = json_integer_value(manifest_get(&manifest, "back"));
 
     bool ok = manifest_note_chunks(&manifest, collection->chunks) &&

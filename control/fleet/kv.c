@@ -39,7 +39,7 @@ char *kv_decode(const json_t *object, const char *member, size_t *len)
     int count = bytes ? EVP_DecodeBlock((unsigned char *)bytes, coded.data, (int)coded.len) : -1;
 
     count -= span_ends(coded, "=") + span_ends(coded, "==");
-    if (count < 0) {
+    if (!bytes || count < 0) {
         free(bytes);
         return NULL;
     }

@@ -239,6 +239,8 @@ def test_what_does_not_hold_together_is_not_published(lab, fleet):
             (2, 'no list named "absent"', [], {"deny": [{"list": "absent"}]}),
             (2, "must state", ["--ceiling", "org"], {}),
             (2, "never go to etcd", [], {"allow": [rule]}),
+            (2, "never go to etcd", [], {"upstream": {"url": "http://proxy.example.com:3128",
+                                                      "username": "u", "password": "sk-123"}}),
             (2, "is no policy", [lab.write("README.md", "")], {}),
             (2, "another file is named org", [lab.write("org.json", "{}")], {}),
             (2, "takes no --to", ["--to", "1"], {})]:

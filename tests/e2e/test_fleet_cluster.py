@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import ssl
 from contextlib import closing, contextmanager
 
@@ -98,7 +99,14 @@ def test_denies_cut_flows_on_three_hosts_through_every_failure(lab, binary, clea
         cluster.compact()
     fleet.publish("--min-hosts", "3")
     far.assert_round(2)
+
+    used = wait_until(far.daemon, state="current")["endpoint"]
+    [frozen] = [member for member in cluster.members if member.url == used]
+    wait_for(lambda: killed.call("kv/range", key=coded("/other")), "the killed member's return")
+    frozen.signal(signal.SIGSTOP)
+    fleet.settings["etcd"] = [url for url in cluster.urls if url != used]  # To save time.
     deny(3, hosts)
+    assert standing(far.daemon)["endpoint"] != used
 
     for member in cluster.members:
         member.kill()

@@ -62,9 +62,13 @@ class Member:
         status = self.call("maintenance/status")
         return bool(status) and status.get("leader") == status["header"]["member_id"]
 
-    def kill(self):
+    def signal(self, number):
         for pid in children(self.process.pid) if self.alive else []:
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, number)
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        self.process.send_signal(signal.SIGCONT)  # nsenter stops when its child does.
         self.process.wait(TIMEOUT)
 
 
