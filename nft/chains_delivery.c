@@ -34,7 +34,7 @@ static void forward(const struct chain *c)
     RULE(c, FROM_MEMBER, GOTO("leaving"));
     rule_if_closed(c, IIF, "discard");
     RULE(c, TO_MEMBER, GOTO("ingress"));
-    rule_if_closed(c, OIF, "discard");
+    rule_if_closed(c, OIF, "abandoned");
 }
 
 static void leaving(const struct chain *c)

@@ -127,6 +127,14 @@ static void lapsed(const struct chain *c)
     RULE(c, DROP);
 }
 
+/* To an interface that is closed. Both ends hear of it if a detach has cut their connection. */
+static void abandoned(const struct chain *c)
+{
+    RULE(c, IS_KIND(MARK_CUT), IS_REPLY, IS_TCP, lacks(TCP_FLAGS, TH_RST), MAY_QUEUE,
+         log_to(c->config->port, LOG_CUT), RESET);
+    RULE(c, DROP);
+}
+
 /* Tracked, it would start a connection of its own wherever the real one has NAT. */
 static void injected(const struct chain *c)
 {
@@ -147,6 +155,7 @@ const struct chain_plan FAST_CHAINS[] = {
     PLAIN(opened),
     PLAIN(closing),
     PLAIN(lapsed),
+    PLAIN(abandoned),
     {0},
 };
 // clang-format on

@@ -47,10 +47,10 @@ static void on_packet(void *context, enum logged_as kind, const struct packet *p
     struct hostname pinned;
 
     registry->log_active = true;
-    if (!sandbox)
-        return;
     if (returning)
         send_reset(registry, packet);
+    if (!sandbox)
+        return;
 
     struct audit_event event = {
         .kind = event_kind_of(packet->proto),

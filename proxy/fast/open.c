@@ -12,6 +12,9 @@
 /* No connection carries 4 GiB sooner. */
 #define WRAP_MS 100
 
+/* What a SYN's header usually has beyond the others'. */
+#define SYN_OPTIONS 8
+
 static int conntrack_of(const struct passage *passage)
 {
     return passage->fast->config.conntrack_fd;
@@ -53,15 +56,18 @@ struct queue_verdict open_begin(struct passage *passage)
     return ORDER(open_state(passage) | ends);
 }
 
-/* The kernel counts headers too. */
+/* The kernel counts headers too, and bytes that were sent again. */
 static void take_counters(struct passage *passage, const struct tracked *tracked)
 {
-    uint64_t headers = (passage->course.server.ip.family == IP_V4 ? 40 : 60) +
-                       (passage->entry->has_stamps ? TCPOLEN_TSTAMP_APPA : 0);
+    uint64_t header = (passage->course.server.ip.family == IP_V4 ? 40 : 60) +
+                      (passage->entry->has_stamps ? TCPOLEN_TSTAMP_APPA : 0);
 
-    for (size_t i = 0; i < ARRAY_LEN(passage->estimates); i++)
-        if (tracked->bytes[i] > tracked->packets[i] * headers + passage->estimates[i])
-            passage->estimates[i] = tracked->bytes[i] - tracked->packets[i] * headers;
+    for (size_t i = 0; i < ARRAY_LEN(passage->estimates); i++) {
+        uint64_t headers = tracked->packets[i] * header + SYN_OPTIONS;
+
+        if (tracked->bytes[i] > headers + passage->estimates[i])
+            passage->estimates[i] = tracked->bytes[i] - headers;
+    }
 }
 
 /* Returns whether the kernel may still pass its packets unseen. */

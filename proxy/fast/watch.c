@@ -23,11 +23,17 @@ static void send_segment(const struct passage *passage, struct segment segment)
     inject(&passage->fast->config.injector, &segment);
 }
 
-/* Should the timer fail, the sandbox's next update or its detach still ends the connection. */
 static void set_timer(struct passage *passage, int64_t ms)
 {
     if (!timer_start(&passage->watch->timer, ms))
         event_active(&passage->watch->timer, EV_TIMEOUT, 1);
+}
+
+static void let_bytes_go(struct passage *passage)
+{
+    handshake_end(handshake_of(passage));
+    passage->lodger->kept -= passage->watch->kept;
+    passage->watch->kept = 0;
 }
 
 void watch_stop(struct passage *passage)
@@ -38,8 +44,7 @@ void watch_stop(struct passage *passage)
         return;
     event_del(&watch->timer);
     waiter_cancel(&watch->lookup.waiter);
-    handshake_end(&watch->handshake);
-    passage->lodger->kept -= watch->kept;
+    let_bytes_go(passage);
     free(watch);
     passage->watch = NULL;
 }
@@ -82,6 +87,7 @@ void watch_refuse(struct passage *passage, const struct view *view)
     send_segment(passage, alert);
     handshake->heard += (uint32_t)alert.payload.len;
     handshake->server.ended = passage->watch->refused = true;
+    let_bytes_go(passage);
     set_timer(passage, ALERT_MS);
 }
 
@@ -151,13 +157,15 @@ void watch_resume(struct passage *passage)
     send_own(passage);
 }
 
+/* Only a connection that has just grown is held to the sandbox's limit. */
 static bool is_within_limits(struct passage *passage)
 {
     struct watch *watch = passage->watch;
+    size_t growth = watch->handshake.capacity - watch->kept;
 
-    passage->lodger->kept += watch->handshake.capacity - watch->kept;
-    watch->kept = watch->handshake.capacity;
-    return ++watch->packets <= PACKETS_MAX && passage->lodger->kept <= KEPT_MAX;
+    passage->lodger->kept += growth;
+    watch->kept += growth;
+    return ++watch->packets <= PACKETS_MAX && (!growth || passage->lodger->kept <= KEPT_MAX);
 }
 
 /* Does what a turn asks for, unless that is to judge a hello. It may free the connection. */

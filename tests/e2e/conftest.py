@@ -11,6 +11,7 @@ from lab.guests import Guest, Router
 from lab.network import RAW, SPARE, Lab
 from lab.node import HERE, program
 from lab.origins import DnsOrigin, TcpOrigin
+from lab.served import Served
 from lab.servers import start_servers
 from lab.weir import Weir, install
 
@@ -83,6 +84,15 @@ def new_guest(lab, router, cleanup):
 @pytest.fixture
 def guest(new_guest):
     return new_guest("agent")
+
+
+@pytest.fixture(params=["run", "fast"])
+def either(request):
+    """Makes sandboxes as `weir` does: with `weir run`, and then with a daemon's fast path."""
+    get = request.getfixturevalue
+    if request.param == "run":
+        return get("weir")
+    return Served(get("serve")("--fast-path", "on"), get("new_guest"))
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import pytest
 from lab.content import GREETING
 from lab.network import DEAD, MANY, RAW, SPARE, WEB
 from lab.origins import readable
+from lab.served import Served
 from lab.tls import client_hello, records, server_hello
 from lab.wait import TIMEOUT, wait_for
 
@@ -40,9 +41,18 @@ def open_stream(box, origin, protocol):
     return client, server
 
 
-@pytest.fixture(params=OPENINGS)
+@pytest.fixture(params=[*OPENINGS, "fast"])
 def stream(request, weir, listen):
-    """The two ends of an open stream. Afterwards, weir must have let go of its sockets."""
+    """The two ends of an open stream. Afterwards, weir must have let go of it."""
+    if request.param == "fast":
+        get = request.getfixturevalue
+        box = Served(get("serve")("--fast-path", "on"), get("new_guest")).sandbox(*RULES)
+        ends = open_stream(box, listen(443), "tls")
+        yield ends
+        for end in ends:
+            end.close()
+        assert box.events(end=True)
+        return
     box = weir.sandbox(*RULES)
     box.resolve("example.net")
     baseline = box.run.descriptors()

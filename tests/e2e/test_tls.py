@@ -1,4 +1,4 @@
-"""TLS is judged by the name in its hello."""
+"""TLS is judged by the name in its hello. On the fast path, the origin sees a TCP handshake."""
 
 import ssl
 import time
@@ -8,6 +8,7 @@ import pytest
 
 from lab.network import OTHER, RAW, SPARE, WEB
 from lab.origins import readable
+from lab.served import Served
 from lab.tls import ACCESS_DENIED, client_hello, extension, records, server_hello
 
 ALLOWED, DENIED = "example.net", "denied.example.net"
@@ -20,13 +21,14 @@ def send_in_pieces(client, data, size):
 
 
 @pytest.mark.parametrize("segment, record", [(9999, 9999), (7, 9999), (9999, 1), (100, 64)])
-def test_the_verdict_is_the_same_however_a_hello_is_split(weir, lab, listen, family, segment,
+def test_the_verdict_is_the_same_however_a_hello_is_split(either, lab, listen, family, segment,
                                                           record):
-    origin, box = listen(443), weir.sandbox(ALLOWED)
+    origin, box = listen(443), either.sandbox(ALLOWED)
     client = box.connect(RAW[family], 443)
     send_in_pieces(client, client_hello(DENIED, record_size=record), segment)
     assert client.read_to_end().endswith(ACCESS_DENIED)
-    assert lab.arrivals() == set(), "not even a query for the name"
+    assert origin.everything_received() == b"" and DENIED not in lab.dnsmasq.asked()
+    assert isinstance(either, Served) or lab.arrivals() == set(), "not even a SYN"
 
     hello = client_hello(ALLOWED, record_size=record)
     send_in_pieces(box.connect(RAW[family], 443), hello, segment)
@@ -34,28 +36,29 @@ def test_the_verdict_is_the_same_however_a_hello_is_split(weir, lab, listen, fam
     assert box.events(kind="tls", verdict="deny", host=DENIED, port=443, code="no_rule")
 
 
-def test_a_hello_that_arrives_seconds_late(weir, lab, listen):
-    origin, box = listen(443), weir.sandbox(ALLOWED)
+def test_a_hello_that_arrives_seconds_late(either, lab, listen):
+    origin, box = listen(443), either.sandbox(ALLOWED)
     box.resolve(ALLOWED)
     good, bad = box.connect(RAW.v4, 443), box.connect(RAW.v4, 443)
-    assert not readable([good.socket, bad.socket, *origin.listeners], timeout=2)
+    assert not readable([good.socket, bad.socket], timeout=2)
     bad.send(client_hello(DENIED))
-    assert bad.read_to_end().endswith(ACCESS_DENIED) and lab.contacted() == set()
+    assert bad.read_to_end().endswith(ACCESS_DENIED)
+    assert isinstance(either, Served) or lab.contacted() == set()
     good.send(hello := client_hello(ALLOWED))
     assert origin.accept().read(len(hello)) == hello
 
 
-def test_grease_ech_is_judged_by_the_outer_name(weir, listen):
-    origin, box = listen(443), weir.sandbox(ALLOWED)
+def test_grease_ech_is_judged_by_the_outer_name(either, listen):
+    origin, box = listen(443), either.sandbox(ALLOWED)
     ech = extension(0xfe0d, b"\0\0\1\0\1\7\0\x20" + bytes(32) + b"\0\x90" + bytes(144))
     refused = box.exchange(RAW.v4, 443, client_hello(DENIED, extra=ech))
-    assert refused.received.endswith(ACCESS_DENIED)
+    assert refused.received.endswith(ACCESS_DENIED) and origin.everything_received() == b""
     box.connect(RAW.v4, 443).send(hello := client_hello(ALLOWED, extra=ech))
     assert origin.accept().read(len(hello)) == hello
 
 
-def test_early_data_passes(weir, listen):
-    origin, box = listen(443), weir.sandbox(ALLOWED)
+def test_early_data_passes(either, listen):
+    origin, box = listen(443), either.sandbox(ALLOWED)
     flight = (client_hello(ALLOWED, extra=extension(42, b"")) + records(b"\1", kind=20)
               + records(b"early data", kind=23))
     box.connect(RAW.v4, 443).send(flight)
@@ -82,8 +85,8 @@ def test_a_denied_name_at_an_allowed_names_address(weir, lab, family):
 
 @pytest.mark.parametrize("eager", [False, True], ids=["after-the-retry", "before-the-retry"])
 @pytest.mark.parametrize("name", [DENIED, "example.com", None])
-def test_a_second_hello_with_another_name(weir, listen, family, name, eager):
-    origin, box = listen(443), weir.sandbox(ALLOWED, "example.com")
+def test_a_second_hello_with_another_name(either, listen, family, name, eager):
+    origin, box = listen(443), either.sandbox(ALLOWED, "example.com")
     client, first, second = box.connect(RAW[family], 443), client_hello(ALLOWED), client_hello(name)
     client.send(first + second if eager else first)
     server = origin.accept()
@@ -96,10 +99,10 @@ def test_a_second_hello_with_another_name(weir, listen, family, name, eager):
     assert box.events(kind="tls", verdict="deny")
 
 
-def test_a_real_retry_with_the_same_name(weir, lab, listen):
+def test_a_real_retry_with_the_same_name(either, lab, listen):
     origin, context = listen(443), lab.tls.server()
     context.set_ecdh_curve("secp384r1")  # No client's first choice, so the server asks again.
-    client = weir.sandbox(ALLOWED).connect(RAW.v4, 443).socket
+    client = either.sandbox(ALLOWED).connect(RAW.v4, 443).socket
     with ThreadPoolExecutor() as pool:
         server = pool.submit(lambda: context.wrap_socket(origin.accept().socket, server_side=True))
         with lab.tls.client().wrap_socket(client, server_hostname=ALLOWED) as near:
@@ -134,14 +137,15 @@ def test_tls_on_another_port_is_judged_too(weir, listen):
     records(b"\1\xff\xff\xff" + bytes(100)),
     records(b"\1\0\0\2\3\3"),
 ], ids=["two-names", "overlong-extension", "huge", "cut-short"])
-def test_a_malformed_hello_is_logged_and_harms_no_other_flow(weir, listen, hello):
-    origin, box = listen(443), weir.sandbox(ALLOWED)
+def test_a_malformed_hello_is_logged_and_harms_no_other_flow(either, listen, hello):
+    origin, box = listen(443), either.sandbox(ALLOWED)
     client = box.connect(RAW.v4, 443)
     client.send(good := client_hello(ALLOWED))
     server = origin.accept()
     assert server.read(len(good)) == good
     box.exchange(RAW.v4, 443, hello)
-    assert not readable(origin.listeners)
+    assert not readable(origin.listeners) or (
+        isinstance(either, Served) and origin.accept().read_to_end() == b"")
     server.pass_to(client, server_hello())
     client.pass_to(server, records(b"still here", kind=23))
     assert len(box.events(verdict="deny", code="malformed")) == 1

@@ -1,0 +1,20 @@
+"""Sandboxes of a daemon that stand in for those of `weir run`, so that one test can try both."""
+
+from .wait import wait_for
+
+
+class Served:
+    """Offers Weir's sandbox(). Each has resolved example.net, so its TLS there can be fast."""
+
+    def __init__(self, daemon, new_guest):
+        self.daemon, self.new_guest = daemon, new_guest
+
+    def sandbox(self, *allow):
+        guest = self.new_guest()
+        self.daemon.attach(guest, *allow)
+        for kind in "A", "AAAA":
+            guest.resolve("example.net", kind)
+        guest.events = lambda **fields: wait_for(
+            lambda: self.daemon.events(sandbox=guest.name, via="fast", **fields),
+            f"an event of the fast path with {fields}")
+        return guest
