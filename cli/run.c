@@ -11,6 +11,7 @@
 #include "cli/run/options.h"
 #include "cli/run/supervise.h"
 #include "cli/run/supplies.h"
+#include "cli/run/upstream.h"
 #include "control/api.h"
 #include "engine/engine.h"
 
@@ -19,6 +20,7 @@
 struct run {
     struct run_options options;
     struct policy *policy;
+    struct upstream_settings *upstream;
     struct confinement confinement;
     struct supplies supplies;
     struct loop *loop;
@@ -130,6 +132,7 @@ static bool start_engine(struct run *run, struct error *err)
                   .observe = observe,
                   .context = run},
         .ruleset.relay = true,
+        .upstream = run->upstream,
         .ruleset.no_desk = run->options.no_ask,
         .ask_timeout = run->options.name ? ASK_TIMEOUT_MS : 0,
         .ceilings = run->options.library.ceilings.items,
@@ -220,7 +223,7 @@ static bool run_command(struct run *run, struct error *err)
 {
     fill_closed_streams();
     if (!id_parse(span_str(run->options.name ? run->options.name : "run"), "name", &run->id, err) ||
-        !read_policy(run, err))
+        !run_upstream_read(&run->options, &run->upstream, err) || !read_policy(run, err))
         return false;
 
     tally_init(&run->tally);
@@ -246,6 +249,7 @@ static int cmd_run(int argc, char **argv)
     if (ok && !(ok = run_command(&run, &err)))
         report_error(&err);
     policy_unref(run.policy);
+    run_upstream_free(run.upstream);
     supplies_free(&run.supplies);
     run_options_free(&run.options);
     return ok ? mirror_status(run.supervisor.status) : EXIT_RUN_FAILED;
@@ -271,6 +275,11 @@ const struct command CMD_RUN = {
         "                    a secret for rules to inject, which the command cannot read\n"
         "  --handler NAME=URL\n"
         "                    a server of yours, to which rules can forward requests\n"
+        "  --upstream-proxy URL\n"
+        "                    send allowed TCP through this proxy, or none ($https_proxy and the "
+        "like)\n"
+        "  --upstream-resolve auto|weir|proxy\n"
+        "                    who looks up names for the proxy (auto: weir if it can)\n"
         "  --audit-log FILE  append every decision to FILE, as JSON lines\n"
         "  --name ID         take `weir grant ID`, `weir approve` and the like while it runs\n"
         "  --no-ask          give it no http://weir.internal/, where it can ask for more\n"

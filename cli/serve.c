@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/load.h"
 #include "control/daemon.h"
+#include "control/upstream.h"
 
 typedef bool (*daemon_action)(const struct config *config, struct error *err);
 
@@ -14,6 +15,8 @@ static bool take_flag(int option, struct config *config, struct error *err)
         return config_add_ceiling(config, optarg, err);
     case 'f':
         return config_set_fast_path(config, optarg, err);
+    case 'u':
+        return upstream_take_flag(&config->upstream, optarg, err);
     case 's':
         config->socket = optarg;
         break;
@@ -57,6 +60,9 @@ static int act(const struct command *command, int argc, char **argv, const struc
     for (optind = 0; ok && (option = next_option(command, argc, argv, "", options)) != -1;)
         ok = take_flag(option, &config, &err);
 
+    if (ok && command == &CMD_SERVE)
+        upstream_qualify(&config.upstream);
+
     int status = !ok ? EXIT_BAD_INPUT : action(&config, &err) ? EXIT_YES : EXIT_NO;
 
     if (status != EXIT_YES)
@@ -75,6 +81,7 @@ static int cmd_serve(int argc, char **argv)
         {"policy-dir", required_argument, NULL, 'p'},
         {"guard", required_argument, NULL, 'g'},
         {"ceiling", required_argument, NULL, 'C'},
+        {"upstream-proxy", required_argument, NULL, 'u'},
         {"fast-path", required_argument, NULL, 'f'},
         {0},
     };
@@ -93,20 +100,23 @@ static int cmd_teardown(int argc, char **argv)
 const struct command CMD_SERVE = {
     .name = "serve",
     .summary = "Filter all of this host's sandboxes, and serve the API",
-    .usage = "Usage: weir serve [OPTION]...\n"
-             "\n"
-             "Runs the daemon in the foreground, as root. Its rules stay in force when it stops.\n"
-             "\n"
-             "  --config FILE     settings (" DEFAULT_CONFIG ", if it exists)\n"
-             "  --socket PATH     the API's socket ($WEIR_SOCKET, or " DEFAULT_SOCKET ")\n"
-             "  --state-dir DIR   where the state is kept (/var/lib/weir)\n"
-             "  --audit-log FILE  the audit log (audit.jsonl in the state folder)\n"
-             "  --policy-dir DIR  named policies, reloaded when they change\n"
-             "  --ceiling NAME    a named policy that stands above every sandbox\n"
-             "  --guard PATTERN   interfaces that are closed until attached, such as 'sb*'\n"
-             "  --fast-path WORD  on, or off to have the proxy carry all that is allowed by name\n"
-             "\n"
-             "SIGHUP reloads the policy directory and reopens the audit log.\n",
+    .usage =
+        "Usage: weir serve [OPTION]...\n"
+        "\n"
+        "Runs the daemon in the foreground, as root. Its rules stay in force when it stops.\n"
+        "\n"
+        "  --config FILE     settings (" DEFAULT_CONFIG ", if it exists)\n"
+        "  --socket PATH     the API's socket ($WEIR_SOCKET, or " DEFAULT_SOCKET ")\n"
+        "  --state-dir DIR   where the state is kept (/var/lib/weir)\n"
+        "  --audit-log FILE  the audit log (audit.jsonl in the state folder)\n"
+        "  --policy-dir DIR  named policies, reloaded when they change\n"
+        "  --ceiling NAME    a named policy that stands above every sandbox\n"
+        "  --upstream-proxy URL\n"
+        "                    send allowed TCP through this http://, socks5:// or socks5h:// proxy\n"
+        "  --guard PATTERN   interfaces that are closed until attached, such as 'sb*'\n"
+        "  --fast-path WORD  on, or off to have the proxy carry all that is allowed by name\n"
+        "\n"
+        "SIGHUP reloads the policy directory and reopens the audit log.\n",
     .run = cmd_serve,
 };
 

@@ -36,6 +36,13 @@
 # Where allowed names are asked, as ADDRESS or ADDRESS:PORT. The default is /etc/resolv.conf.
 #dns_servers: [192.0.2.53, "[2001:db8::53]:5353"]
 
+# An HTTP or SOCKS5 proxy that all allowed TCP goes through, but for the hosts in no_proxy.
+# Add `password_file: FILE` for the user in the URL. `resolve` is auto, weir or proxy.
+#upstream_proxy:
+#  url: http://proxy.example.com:3128
+#  no_proxy: [corp.example.com, 10.0.0.0/8]
+#  resolve: auto
+
 # The audit log. It is rotated at max_size, and `keep` older files stay.
 #audit:
 #  path: /var/lib/weir/audit.jsonl

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "control/config_reader.h"
+#include "control/upstream.h"
 #include "engine/gateway.h"
 #include "policy/document/document.h"
 
@@ -300,6 +301,49 @@ static bool read_fleet(struct reader *reader, const struct node *node, void *fie
            fleet_check_settings(&reader->config->fleet, reader->err);
 }
 
+static bool read_proxy_url(struct reader *reader, const struct node *node, void *field)
+{
+    struct span text;
+
+    return scalar(reader, node, &text) && upstream_parse(text, field, reader->err);
+}
+
+static bool read_exemption(struct reader *reader, const struct node *node)
+{
+    struct span text;
+
+    return scalar(reader, node, &text) &&
+           upstream_exempt(&reader->config->upstream, text, false, reader->err);
+}
+
+LIST_READER(read_exemptions, read_exemption)
+
+static bool read_resolving(struct reader *reader, const struct node *node, void *field)
+{
+    struct span text;
+
+    return scalar(reader, node, &text) && resolving_parse(text, field, reader->err);
+}
+
+static bool read_upstream(struct reader *reader, const struct node *node, void *field)
+{
+    static const struct key keys[] = {
+        {"url", read_proxy_url, AT(upstream.proxy)},
+        {"password_file", read_path, AT(upstream_password_file)},
+        {"no_proxy", read_exemptions, 0},
+        {"resolve", read_resolving, AT(upstream.resolving)},
+        {0},
+    };
+    struct config *config = field;
+
+    if (node->kind == NODE_SCALAR)
+        return read_proxy_url(reader, node, &config->upstream.proxy);
+    return read_map(reader, node, keys, config) &&
+           (!config->upstream_password_file ||
+            upstream_read_password(&config->upstream.proxy, config->upstream_password_file,
+                                   reader->err));
+}
+
 static bool read_config(struct reader *reader, const struct node *root)
 {
     static const struct key keys[] = {
@@ -315,6 +359,7 @@ static bool read_config(struct reader *reader, const struct node *root)
         {"ask", read_flag, AT(ask)},
         {"ask_timeout", read_ask_timeout, AT(ask_timeout)},
         {"dns_servers", read_dns_servers, 0},
+        {"upstream_proxy", read_upstream, 0},
         {"audit", read_audit, 0},
         {"tls", read_tls, 0},
         {"tokens", read_tokens, 0},
@@ -370,6 +415,7 @@ void config_free(struct config *config)
         free(config->strings.items[i]);
     free(config->strings.items);
     free(config->guards.items);
+    upstream_settings_free(&config->upstream);
     free(config->ceilings.items);
     free(config->tokens.items);
     free(config->fleet.endpoints.items);

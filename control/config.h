@@ -4,6 +4,7 @@
 #include "control/api.h"
 #include "control/fleet/settings.h"
 #include "control/provide.h"
+#include "policy/upstream.h"
 
 #define DEFAULT_CONFIG "/etc/weir/weir.yaml"
 #define DEFAULT_SOCKET "/run/weir/weir.sock"
@@ -19,6 +20,9 @@ struct config {
     int64_t ask_timeout;
     bool no_fast_path;
     const char *dns_servers; /* "ADDRESS:PORT,...", or NULL */
+
+    struct upstream_settings upstream;
+    const char *upstream_password_file;
 
     const char *audit_log; /* NULL for the default, in the state folder */
     uint64_t audit_max_bytes;

@@ -106,6 +106,7 @@ static bool make_engine(struct daemon *daemon, struct error *err)
                     .guard_count = config->guards.count},
         .ask_timeout = config->ask_timeout,
         .dns_servers = config->dns_servers,
+        .upstream = &config->upstream,
         .ceilings = config->ceilings.items,
         .ceiling_count = config->ceilings.count,
         .ledger = daemon->ledger,

@@ -3,6 +3,8 @@
 #include <netdb.h>
 #include <strings.h>
 
+#include "base/file.h"
+
 /* Anything shorter could be in a variable by chance. */
 #define TELLING_PASSWORD_MIN 8
 
@@ -22,6 +24,27 @@ bool upstream_take_flag(struct upstream_settings *settings, char *argument, stru
     if (strchr(argument, '@'))
         memset(argument, '*', strlen(argument));
     return ok || fail_within(err, "--upstream-proxy");
+}
+
+bool upstream_read_password(struct upstream_proxy *proxy, const char *path, struct error *err)
+{
+    size_t len = 0;
+
+    if (!proxy->username[0])
+        return fail(err, ERROR_INVALID,
+                    "a password_file needs a url with a user name, as in http://USER@HOST:PORT");
+
+    AUTO_FREE char *text = file_read(path, CREDENTIAL_MAX + 8, &len, err);
+    struct span line = span_of(text, len);
+
+    if (!text)
+        return false;
+    line = span_skip(line, span_starts(line, "\xef\xbb\xbf") ? 3 : 0);
+    while (span_ends(line, "\n") || span_ends(line, "\r"))
+        line.len--;
+    return ((line.len || fail(err, ERROR_INVALID, "it is empty")) &&
+            upstream_set_credential(proxy, true, line, err)) ||
+           fail_within(err, "%s", path);
 }
 
 /* The first of them that is set and not empty. */

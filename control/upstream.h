@@ -8,6 +8,10 @@
 MUST_USE bool upstream_take_flag(struct upstream_settings *settings, char *argument,
                                  struct error *err);
 
+/* The file has one line, and may have a byte order mark. No message shows what it holds. */
+MUST_USE bool upstream_read_password(struct upstream_proxy *proxy, const char *path,
+                                     struct error *err);
+
 /* Takes the usual variables, where no flag has named a proxy, and no_proxy. If there is a proxy
  * then, they leave the environment. So does any other that repeats a password, and `dropped`, if
  * set, is told its name. */

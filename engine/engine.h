@@ -19,6 +19,7 @@ struct engine_config {
     struct audit_config audit;
     struct ruleset_config ruleset; /* its port and fast path are taken from the gateway */
     const char *dns_servers;       /* "ADDRESS[:PORT],...", or NULL for /etc/resolv.conf */
+    const struct upstream_settings *upstream; /* or NULL */
     const struct id *ceilings;
     size_t ceiling_count;
     int64_t ask_timeout; /* as in struct registry_config */

@@ -46,6 +46,7 @@ struct dial_plan {
     bool verified;               /* `wanted` is known to be an address of `name` */
     bool http;      /* it will carry plain HTTP/1 requests, and neither a CONNECT nor a WebSocket */
     bool eager;     /* bytes will be written as soon as it is connected */
+    bool pinned;    /* the client did not say `name`: it is pinned at `wanted` */
     bool own_proxy; /* the server is the proxy that the policy names */
 
     /* For a door: both loopback addresses are tried. With `sockets`, for IPv4 and IPv6, which

@@ -78,6 +78,7 @@ bool reach_begin(struct flow *flow)
                                    .direct = direct,
                                    .verified = flow->verified,
                                    .http = carries_requests(flow),
+                                   .pinned = flow->naming == NAME_PINNED,
                                    .eager = flow->sides[CLIENT].screened > 0,
                                    .judge = judge});
     return true;

@@ -69,6 +69,7 @@ struct stack *update_stack(const struct update *update, const struct view *view,
     struct stack_spec spec = {
         .ceiling_count = update_mandate(update)->ceiling_count + view->attachment->ceilings.count,
         .grant_count = view->grants.count,
+        .upstream = update->registry->config.upstream,
         .find = find_policy,
         .find_list = update_find_list,
         .context = (void *)update,

@@ -75,6 +75,7 @@ struct registry_config {
     struct loop *loop;
     struct audit *audit;
     struct ruleset_config ruleset;
+    const struct upstream_settings *upstream; /* the operator's, or NULL */
     /* Borrowed NETLINK_NETFILTER sockets where the sandboxes' links are; one has the log group. */
     int nft_fd, log_fd;
     struct injector injector; /* borrowed too */

@@ -48,6 +48,10 @@ static bool take(int option, struct run_options *out)
         return array_push(&out->handlers, optarg);
     case 'K':
         return out->no_ask = true;
+    case 'u':
+        return set_once(&out->upstream_proxy, "--upstream-proxy");
+    case 'U':
+        return set_once(&out->upstream_resolve, "--upstream-resolve");
     case 'q':
         return out->quiet = true;
     default:
@@ -70,6 +74,8 @@ bool run_options_parse(int argc, char **argv, struct run_options *out)
         {"secret", required_argument, NULL, 's'},
         {"handler", required_argument, NULL, 'F'},
         {"no-ask", no_argument, NULL, 'K'},
+        {"upstream-proxy", required_argument, NULL, 'u'},
+        {"upstream-resolve", required_argument, NULL, 'U'},
         {"quiet", no_argument, NULL, 'q'},
         LIBRARY_OPTIONS,
         {0},

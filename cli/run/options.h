@@ -7,6 +7,7 @@
 struct run_options {
     const char *policy, *audit_log, *name, *learn;
     ARRAY(const char *) allow, deny, include, secrets, handlers;
+    const char *upstream_proxy, *upstream_resolve;
     struct run_ports ports;
     struct library library;
     bool no_ask, quiet;

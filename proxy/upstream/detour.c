@@ -153,6 +153,9 @@ static int64_t look_up(struct detour *detour)
     enum resolving resolving = upstream_resolving(view->stack, detour->route.upstream);
 
     detour->may_name = resolving != RESOLVING_WEIR && !detour->failure.denied_by;
+    /* A request for an address must not become one for a name. */
+    if (plan->http && plan->pinned && plan->direct)
+        detour->may_name = false;
     if (!passes(detour, dial_judge_lookup(plan, view), &plan->wanted.ip) ||
         resolving == RESOLVING_PROXY)
         return 0;

@@ -108,7 +108,7 @@ static void shake_hands(struct tunnel *tunnel)
 static bool needs_courier(const struct tunnel_plan *plan)
 {
     return plan->upstream->scheme == SCHEME_HTTP && plan->dial->http &&
-           (plan->target.name.len || !plan->dial->name);
+           (plan->target.name.len || !plan->dial->name || plan->dial->pinned);
 }
 
 static const char *failure_of_proxy(const char *error)
