@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from weir import Client
 
 from lab.api import ask_as, assert_problem, tls_config
 from lab.content import GREETING
@@ -88,6 +89,25 @@ def test_a_secret_from_the_api_rotates_persists_and_is_never_shown(serve, lab, g
     assert VALUE not in f"{refused}{daemon.stderr}{daemon.audit_log.read_text()}"
     assert VALUE.encode() not in b"".join(
         path.read_bytes() for path in daemon.state.rglob("*") if path.is_file())
+
+
+def test_the_python_client(daemon):
+    client = Client(daemon.socket)
+    client.put_secret("key", VALUE, hosts="API.example.net")
+    assert client.secrets() == [{"name": "key", "source": "api", "hosts": [HOST], "usable": True}]
+    client.delete_secret("key")
+    assert client.secrets() == [] and client.ca() == daemon.command("ca").stdout
+
+
+def test_configured_roots_replace_the_systems(serve, lab, guest):
+    ca = None
+    for roots, status in (lab.tls.ca, "200"), (None, "502"):
+        daemon = serve(config={"inspection": {"roots": roots or ca}})
+        daemon.attach(guest, policy=POLICY)
+        ca = lab.write("weir.crt", daemon.command("ca").stdout)
+        assert guest.run(["curl", "-so", "/dev/null", "-w", "%{http_code}", "--cacert", ca,
+                          "https://example.com/"]).stdout == status
+        daemon.stop()
 
 
 def test_a_file_is_followed_through_a_swap(serve, lab, guest, injected):
@@ -202,6 +222,19 @@ def test_a_run_follows_a_hidden_folder(weir, lab, injected):
     assert watcher.status == 0 and watcher.stdout == "up\n"
     wait_for(lambda: sandbox.run.events(action="put_secret"), "the rotation")
     assert injected(sandbox) == VALUE
+
+
+def test_a_run_takes_a_pipe_and_tells_of_a_file_that_it_cannot_hide(weir):
+    for name in "token", "next":
+        (weir.home / name).write_text(name)
+    run = weir.start("cat; echo up; until [ -e go ]; do sleep .05; done", policy=RUN_POLICY,
+                     flags=["--secret", "key=file:/dev/stdin", "--secret", "more=file:token"],
+                     through=["sh", "-c", f'echo {VALUE} | "$@"', "sh"])
+    run.wait_for_output("up")
+    (weir.home / "next").rename(weir.home / "token")
+    wait_for(lambda: "token was replaced" in run.stderr, "the warning")
+    (weir.home / "go").touch()
+    assert (run.status, run.stdout) == (0, "up\n") and "stdin" not in run.stderr
 
 
 def test_a_run_refuses_what_it_cannot_provide(weir):
