@@ -129,7 +129,7 @@ static void write_comment(const char *text, FILE *out)
 
 static bool needs_quotes(const struct draft_entry *entry)
 {
-    return entry->kind != DRAFT_INCLUDE &&
+    return entry->kind != DRAFT_INCLUDE && entry->text[0] != '{' &&
            (!isalnum((uint8_t)entry->text[0]) || !strchr(entry->text, '.'));
 }
 

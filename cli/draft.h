@@ -25,7 +25,7 @@ struct draft_entry {
     bool opens_private, dropped;
     unsigned notes;
     char *note;
-    char text[]; /* a rule in its normal form, a preset's name, or the remark */
+    char text[]; /* a rule, in normal form or in { }; a preset's name, or the remark */
 };
 
 struct draft {

@@ -1,5 +1,3 @@
-#include "policy/explain.h"
-
 #include <event2/http.h>
 
 #include "base/json.h"
@@ -8,9 +6,11 @@
 #include "cli/library.h"
 #include "cli/load.h"
 #include "cli/verdict.h"
+#include "policy/answer.h"
 
 struct question {
     const char *path;
+    ARRAY(const char *) headers; /* borrowed */
     struct policy_source flags;
     struct library library;
     struct call call; /* its sandbox is empty for an offline question */
@@ -60,12 +60,31 @@ static int explain(struct question *question, const char *text)
         return EXIT_BAD_INPUT;
     }
 
-    struct query query = target_query(&target, 0);
-    struct verdict verdict = policy_decide(stack, &query);
-    AUTO_JSON json_t *answer = verdict_to_json(&query, &verdict);
+    struct request_head request;
+    struct answer found;
+
+    answer_target(stack, &target, 0, &request, &found);
+
+    AUTO_JSON json_t *answer = answer_to_json(&found);
 
     stack_unref(stack);
     return show(question, answer);
+}
+
+/* The headers are further lines of the target. */
+static int ask(struct question *question, const char *target)
+{
+    AUTO_FREE char *text = strdup(target);
+
+    for (size_t i = 0; text && i < question->headers.count; i++) {
+        AUTO_FREE char *shorter = text;
+
+        if (asprintf(&text, "%s\n%s", shorter, question->headers.items[i]) < 0)
+            text = NULL;
+    }
+    if (!text)
+        return show(question, NULL);
+    return (question->call.sandbox.text[0] ? explain_live : explain)(question, text);
 }
 
 static bool take_sandbox(struct call *call)
@@ -96,7 +115,7 @@ static int check_question(const struct question *question)
     return EXIT_YES;
 }
 
-/* `rules` has room for `argc` allows, then as many denies and as many includes. */
+/* `rules` has room for `argc` allows, then as many denies, includes and headers. */
 static int read_options(int argc, char **argv, const char **rules, struct question *question)
 {
     static const struct option options[] = {
@@ -106,6 +125,7 @@ static int read_options(int argc, char **argv, const char **rules, struct questi
         {"deny", required_argument, NULL, 'd'},
         {"include", required_argument, NULL, 'I'},
         {"sandbox", required_argument, NULL, 's'},
+        {"header", required_argument, NULL, 'H'},
         CALL_OPTIONS,
         LIBRARY_OPTIONS,
         {0},
@@ -114,11 +134,14 @@ static int read_options(int argc, char **argv, const char **rules, struct questi
 
     *flags = (struct policy_source){
         .allow = rules, .deny = rules + argc, .include = rules + 2 * (size_t)argc};
+    question->headers.items = rules + 3 * (size_t)argc;
     for (int option; (option = call_option(&question->call, argc, argv, "", options)) != -1;) {
         if (option == 'p' && question->path)
             return usage_error(&CMD_EXPLAIN, "give --policy only once");
         if (option == 'p')
             question->path = optarg;
+        else if (option == 'H')
+            question->headers.items[question->headers.count++] = optarg;
         else if (option == 'a')
             rules[flags->allow_count++] = optarg;
         else if (option == 'd')
@@ -139,14 +162,14 @@ static int read_options(int argc, char **argv, const char **rules, struct questi
 
 static int run(int argc, char **argv)
 {
-    AUTO_FREE const char **rules = calloc(3 * (size_t)argc, sizeof(*rules));
+    AUTO_FREE const char **rules = calloc(4 * (size_t)argc, sizeof(*rules));
     struct question question = {.call.command = &CMD_EXPLAIN};
     int status = EXIT_BAD_INPUT;
 
     if (!rules)
         log_line("out of memory");
     else if (read_options(argc, argv, rules, &question) == EXIT_YES)
-        status = (question.call.sandbox.text[0] ? explain_live : explain)(&question, argv[optind]);
+        status = ask(&question, argv[optind]);
     library_free(&question.library);
     return status;
 }
@@ -161,13 +184,14 @@ const struct command CMD_EXPLAIN = {
         "\n"
         "Prints the verdict on TARGET and the rule that decides it, and sends no traffic.\n"
         "TARGET is a name or an address, with an optional :PORT (443 if none) and /tcp, /udp or\n"
-        "/icmp; or a URL, with an optional method before it.\n"
+        "/icmp; or a URL, with an optional method before it (GET if none).\n"
         "\n"
         "  --policy FILE     the policy, YAML or JSON, or its name; \"-\" is standard input\n"
         "  --format F        its format: " POLICY_FORMATS "\n"
         "  --allow RULE      add an allow rule\n"
         "  --include NAME    add the rules of a preset or a named policy\n"
-        "  --deny RULE       add a deny rule\n" LIBRARY_USAGE
+        "  --deny RULE       add a deny rule\n" LIBRARY_USAGE "  --header 'NAME: VALUE'\n"
+        "                    a header of the request; repeatable\n"
         "  --sandbox ID      ask about a running sandbox, with its grants and pins\n"
         "  --socket PATH     the API's socket\n"
         "  --json            print a JSON object\n"

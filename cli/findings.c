@@ -70,7 +70,7 @@ static void add_failure(void *context, const struct test_result *result)
     json_t *finding = add(findings, FINDING_FAILURE, &result->failure);
     json_t *more = json_pack("{s:o, s:s, s:o}", "target", safe_string(span_str(result->test->text)),
                              "expected", result->expects_allow ? "allow" : "deny", "got",
-                             verdict_to_json(&result->query, &result->verdict));
+                             answer_to_json(&result->answer));
 
     findings->lost |= json_object_update_new(finding, more) != 0;
 }

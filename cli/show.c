@@ -59,6 +59,7 @@ static bool print_rules(struct table *table, json_t *document, bool own)
     add_list(table, document, "include");
     add_list(table, document, "allow");
     add_list(table, document, "deny");
+    add_list(table, document, "intercept");
     if (own)
         add_list(table, document, "grantable");
     return table_print(table, "  ");

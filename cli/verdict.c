@@ -1,5 +1,7 @@
 #include "cli/verdict.h"
 
+#include "base/json.h"
+#include "base/text.h"
 #include "base/writer.h"
 #include "cli/load.h"
 #include "cli/style.h"
@@ -28,6 +30,9 @@ struct flow_text flow_text(const json_t *verdict)
         writer_printf(&out, "/%s", field(verdict, "protocol"));
     if (addr && host != addr)
         writer_printf(&out, " at %s", addr);
+    if (field(verdict, "method"))
+        writer_printf(&out, " %s %s", quoted(span_str(field(verdict, "method"))).text,
+                      quoted(span_str(field_or(verdict, "path", ""))).text);
     return flow;
 }
 
@@ -48,6 +53,23 @@ static void print_rule(const json_t *verdict)
         print_line("  rule's reason: %s", field(verdict, "rule_reason"));
 }
 
+static void print_actions(const json_t *verdict)
+{
+    const json_t *name;
+    size_t i;
+
+    if (json_object_get(verdict, "inspected") && !field(verdict, "method"))
+        print_line("  inspected: each request is judged too; ask about one as 'GET https://...'");
+    json_array_foreach(json_object_get(verdict, "inject"), i, name)
+        if (json_is_string(name))
+            print_line("  injects: %s", json_string_value(name));
+    if (field(verdict, "forward"))
+        print_line("  forwards to: %s", field(verdict, "forward"));
+    if (json_object_get(verdict, "respond"))
+        print_line("  responds: %" JSON_INTEGER_FORMAT,
+                   json_integer_value(json_object_get(verdict, "respond")));
+}
+
 void print_grounds(const json_t *verdict)
 {
     const char *code = field_or(verdict, "code", "");
@@ -65,8 +87,13 @@ void print_grounds(const json_t *verdict)
                    field(verdict, "policy"));
     if (field(verdict, "grant"))
         print_line("  grant: %s", field(verdict, "grant"));
-    if (field(verdict, "suggestion"))
-        print_line("  to allow it, add the rule: \"%s\"", field(verdict, "suggestion"));
+    print_actions(verdict);
+
+    const char *suggestion = field(verdict, "suggestion");
+    const char *quote = suggestion && *suggestion == '{' ? "" : "\"";
+
+    if (suggestion)
+        print_line("  to allow it, add the rule: %s%s%s", quote, suggestion, quote);
 }
 
 void print_verdict(const json_t *verdict)

@@ -5,9 +5,10 @@
 
 #include "base/hostname.h"
 
-/* "example.com:443/tcp", with " at ADDRESS" if the flow has both. */
+/* "example.com:443/tcp", with " at ADDRESS" if the flow has both, and a request's method and path.
+ */
 struct flow_text {
-    char text[HOSTNAME_MAX + 96];
+    char text[HOSTNAME_MAX + 96 + 256];
 };
 struct flow_text flow_text(const json_t *verdict);
 

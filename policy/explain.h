@@ -1,7 +1,10 @@
 /* Questions that people ask of a policy, and its answers in a form for them. */
 #pragma once
 
+#include "base/header.h"
 #include "policy/decide.h"
+
+#define TARGET_MAX_HEADERS 32
 
 struct target {
     bool has_name; /* or else an address */
@@ -9,13 +12,22 @@ struct target {
     struct ip addr;
     enum proto proto;
     uint16_t port;
+
+    /* Of a web URL, and borrowed from the text. Otherwise the method is empty. */
+    struct span method, path, query;
+    struct header headers[TARGET_MAX_HEADERS];
+    size_t header_count;
 };
 
 /*
  * "HOST[:PORT][/tcp|/udp]", "HOST/icmp" or "[METHOD ]URL". The port is the URL scheme's, or 443, if
- * none is given. The message quotes the text.
+ * none is given, and the method is GET. Each line after a URL is a header, "NAME: VALUE". The
+ * message quotes the first line.
  */
 MUST_USE bool target_parse(struct span text, struct target *out, struct error *err);
+
+/* Adds "NAME: VALUE", and borrows it. */
+MUST_USE bool target_add_header(struct target *target, struct span line, struct error *err);
 
 /* The query borrows from the target. */
 struct query target_query(const struct target *target, int64_t now);

@@ -93,3 +93,20 @@ bool glob_of_path(struct span glob, struct writer *out, struct error *err)
     }
     return true;
 }
+
+bool glob_quote_path(struct span path, struct writer *out)
+{
+    struct readings readings;
+    /* With two readings, the second has the escapes decoded, as a glob's escapes allow. */
+    bool ok = !readings_make(path, &readings) && readings.count <= 2 &&
+              (readings.count == 1 ||
+               (span_has_any(readings.items[0], "%") && !span_has_any(readings.items[1], "%")));
+    struct cursor in = cursor_of(readings.items[0]);
+
+    for (uint8_t c; ok && cursor_u8(&in, &c);) {
+        ok = c != ';' && (c != '/' || !span_starts(cursor_rest(&in), "/"));
+        writer_printf(out, c <= ' ' || c > '~' || strchr("\"*[]{}^|", c) ? "%%%02X" : "%c", c);
+    }
+    readings_free(&readings);
+    return ok;
+}

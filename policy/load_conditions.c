@@ -5,8 +5,6 @@
 #include "policy/host.h"
 #include "policy/load_request.h"
 
-#define METHOD_MAX 32
-
 static const struct key_names REGEX_KEYS = {
     .known = (const char *const[]){"regex", NULL},
     .hint = "a pattern is a glob, or {regex: ...}",
@@ -30,7 +28,7 @@ static const char *load_method(struct loader *loader, const struct node *node)
 {
     struct span word = node_text(node);
 
-    if (!is_http_token(word) || span_has_any(word, "*%+|") || word.len > METHOD_MAX) {
+    if (!is_http_token(word) || span_has_any(word, "*%+|") || word.len > REQUEST_METHOD_MAX) {
         loader_fail(loader, node,
                     "\"%s\" is not a method: list them as in [GET, POST], or leave \"methods\" out "
                     "for all",

@@ -5,8 +5,6 @@
 #include "base/json.h"
 #include "base/text.h"
 
-#define FIELD_NAME_MAX 256
-
 static const char *const WORDS[REQUEST_KEY_COUNT] = {REQUEST_KEY_WORDS};
 
 void *loader_alloc(struct loader *loader, const struct node *node, size_t count, size_t size)

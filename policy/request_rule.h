@@ -13,6 +13,8 @@
 #define REQUEST_MAX_PATTERNS 4096 /* in one policy */
 #define REQUEST_MAX_BYTES (4U << 20)
 #define REQUEST_MAX_PRIORITY 1000000
+#define REQUEST_METHOD_MAX 32
+#define FIELD_NAME_MAX 256
 
 /* The key that the rule stands under. */
 enum request_role {

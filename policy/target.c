@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "policy/host.h"
 #include "policy/ports.h"
+#include "policy/request_rule.h"
 
 static bool parse_host(struct span host, struct target *out, struct error *err)
 {
@@ -44,6 +45,21 @@ static bool parse_protocol(struct span text, struct target *out, struct error *e
                 "starts with its scheme");
 }
 
+/* As a client would send it: with no fragment, and a path of at least a slash. */
+static void note_request(struct span method, const struct url *url, struct target *out)
+{
+    struct span rest, fragment;
+
+    if (url->port != HTTP_PORT && url->port != HTTPS_PORT)
+        return;
+    out->method = method;
+    span_split(url->path, '#', &rest, &fragment);
+    if (!span_split(rest, '?', &out->path, &out->query))
+        out->query = span_str("");
+    if (out->path.len == 0)
+        out->path = span_str("/");
+}
+
 static bool parse(struct span text, struct target *out, struct error *err)
 {
     struct span method, rest;
@@ -52,8 +68,11 @@ static bool parse(struct span text, struct target *out, struct error *err)
     if (span_split(text, ' ', &method, &rest) && !span_has_any(method, ":/.") &&
         url_split(span_trim(rest), &url))
         text = span_trim(rest);
+    else
+        method = span_str("GET");
     if (url_split(text, &url)) {
         out->port = url.port;
+        note_request(method, &url, out);
         return parse_host_and_port(url.authority, out, err);
     }
     out->port = HTTPS_PORT;
@@ -61,10 +80,36 @@ static bool parse(struct span text, struct target *out, struct error *err)
     return (rest.len == 0 || parse_protocol(rest, out, err)) && parse_host_and_port(text, out, err);
 }
 
+bool target_add_header(struct target *target, struct span line, struct error *err)
+{
+    struct header header;
+
+    if (target->method.len == 0)
+        return fail(err, ERROR_INVALID, "headers go with a URL, such as https://example.com/");
+    if (!span_split(span_trim(line), ':', &header.name, &header.value) ||
+        !is_http_token(header.name))
+        return fail(err, ERROR_INVALID, "write a header as \"NAME: VALUE\"");
+    if (target->header_count == TARGET_MAX_HEADERS)
+        return fail(err, ERROR_TOO_BIG, "more than the limit of %d headers", TARGET_MAX_HEADERS);
+    header.value = span_trim(header.value);
+    target->headers[target->header_count++] = header;
+    return true;
+}
+
 bool target_parse(struct span text, struct target *out, struct error *err)
 {
+    struct span first, line, rest;
+    bool more = span_split(text, '\n', &first, &rest);
+
     *out = (struct target){.proto = PROTO_TCP};
-    return parse(span_trim(text), out, err) || fail_within(err, "\"%s\"", quoted(text).text);
+
+    bool ok = parse(span_trim(first), out, err);
+
+    while (ok && more) {
+        more = span_split(rest, '\n', &line, &rest);
+        ok = span_trim(line).len == 0 || target_add_header(out, line, err);
+    }
+    return ok || fail_within(err, "\"%s\"", quoted(first).text);
 }
 
 struct query target_query(const struct target *target, int64_t now)

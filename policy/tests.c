@@ -9,17 +9,18 @@ static void describe_failure(struct test_result *result)
 
     error_set(&result->failure, ERROR_INVALID, "%s:%u:%u: test failed: %s should be %s, but %s",
               test->file, test->line, test->column, quoted(span_str(test->text)).text,
-              result->expects_allow ? "allowed" : "denied", verdict_grounds(&result->verdict).text);
+              result->expects_allow ? "allowed" : "denied",
+              verdict_grounds(&result->answer.ruling.verdict).text);
 }
 
-/* `target` is room for what the result's query points to. */
-static bool passes(const struct stack *stack, struct test_result *result, struct target *target)
+/* `target` and `request` are room for what the result's answer points to. */
+static bool passes(const struct stack *stack, struct test_result *result, struct target *target,
+                   struct request_head *request)
 {
     if (!target_parse(span_str(result->test->text), target, &result->failure))
         return false;
-    result->query = target_query(target, 0);
-    result->verdict = policy_decide(stack, &result->query);
-    if ((result->verdict.outcome == OUTCOME_ALLOW) == result->expects_allow)
+    answer_target(stack, target, 0, request, &result->answer);
+    if ((result->answer.ruling.verdict.outcome == OUTCOME_ALLOW) == result->expects_allow)
         return true;
     describe_failure(result);
     return false;
@@ -37,8 +38,9 @@ struct test_counts stack_run_tests(const struct stack *stack,
             struct test_result result = {.test = &policy->tests[side].items[i],
                                          .expects_allow = side == SIDE_ALLOW};
             struct target target;
+            struct request_head request;
 
-            if (passes(stack, &result, &target))
+            if (passes(stack, &result, &target, &request))
                 continue;
             counts.failed++;
             if (on_failure)

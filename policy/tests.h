@@ -1,13 +1,12 @@
 /* A policy's `tests`: targets that it must allow, and targets that it must deny. */
 #pragma once
 
-#include "policy/explain.h"
+#include "policy/answer.h"
 
 struct test_result {
     const struct rule_origin *test; /* its text is the target, as it was written */
     bool expects_allow;
-    struct query query;
-    struct verdict verdict;
+    struct answer answer;
     struct error failure; /* "file:line:column: test failed: ...", with the rule that decided */
 };
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/load.h"
 #include "cli/style.h"
 #include "policy/diff/grantable.h"
@@ -47,9 +48,10 @@ static bool collect(void *context, const struct difference *difference)
 {
     struct collection *collection = context;
     json_t *change =
-        json_pack("{s:s, s:s, s:s, s:b, s:[]}", "effect", EFFECTS[difference->effect], "old",
-                  outcome_name(difference->before), "new", outcome_name(difference->after),
-                  "certain", difference->patterns.count == 0, "traffic");
+        json_pack("{s:s, s:s, s:s, s:b, s:[], s:s*, s:s*}", "effect", EFFECTS[difference->effect],
+                  "old", outcome_name(difference->before), "new", outcome_name(difference->after),
+                  "certain", difference->patterns.count == 0 && !difference->unproven, "traffic",
+                  "requests", difference->requests, "action", difference->action);
 
     collection->opens |= difference->effect == EFFECT_OPENS;
     if (json_array_append_new(collection->changes, change) != 0)
@@ -153,12 +155,22 @@ static void print_hosts(const char *before, const json_t *change, const char *ke
                (size_t)json_integer_value(json_object_get(change, count_key)));
 }
 
+static void print_text(const char *before, const char *text)
+{
+    char safe[1024];
+
+    if (!text)
+        return;
+    text_escape(span_str(text), safe, sizeof(safe));
+    printf("%s%s", before, safe);
+}
+
 static void print_change(const json_t *change)
 {
     const char *effect = word(change, "effect"), *old = word(change, "old");
     const char *new = word(change, "new");
     bool certain = json_is_true(json_object_get(change, "certain"));
-    bool stays = strcmp(old, new) == 0;
+    bool stays = strcmp(effect, EFFECTS[EFFECT_STAYS]) == 0;
 
     if (certain)
         put_styled(stays ? STYLE_FAINT : style_of(effect), 9, stays ? "  except" : effect);
@@ -168,6 +180,8 @@ static void print_change(const json_t *change)
     print_hosts(" matching ", change, "patterns", "pattern_count");
     print_hosts(json_object_get(change, "hosts") ? " at " : " ", change, "addrs", "addr_count");
     print_list("  ", json_object_get(change, "traffic"), SIZE_MAX, 0);
+    print_text("  ", word(change, "requests"));
+    print_text(": ", word(change, "action"));
     if (stays)
         printf("  (still %s)", new);
     else if (strcmp(old, "would_deny") == 0 || strcmp(new, "would_deny") == 0)
@@ -198,18 +212,22 @@ void changes_print(const json_t *result)
     const char *key;
     json_t *item;
     size_t i;
-    bool certain = true;
+    bool certain = true, proven = true;
 
     json_object_foreach(json_object_get(result, "settings"), key, item)
         print_line("%s: %s -> %s", key, word(item, "old"), word(item, "new"));
     json_array_foreach(json_object_get(result, "changes"), i, item) {
-        certain &= json_is_true(json_object_get(item, "certain"));
+        *(json_object_get(item, "patterns") ? &certain : &proven) &=
+            json_is_true(json_object_get(item, "certain"));
         print_change(item);
     }
     print_grantable(json_object_get(result, "grantable"));
     if (!certain)
         print_line(
             "weir cannot tell which names a pattern matches: check the \"may\" lines by hand");
+    if (!proven)
+        print_line("weir found no request that shows the \"may\" lines about requests: check them "
+                   "by hand");
     if (json_is_false(json_object_get(result, "complete")))
         print_line("weir cannot tell what happens to names that match several patterns: more than "
                    "the limit of %d differ in their ports or lists",

@@ -2,18 +2,20 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cli/load.h"
 #include "cli/log/files.h"
 #include "cli/log/recorded.h"
 #include "cli/verdict.h"
+#include "policy/answer.h"
 #include "policy/diff/diff.h"
-#include "policy/explain.h"
 #include "policy/judge.h"
 
 struct replay {
     const struct stack *before, *after;
     json_t *flows, *by_key; /* the same changed flows: in the order of the log, and by their text */
     json_int_t replayed, unlisted;
+    json_int_t uninspected; /* passed unseen, where the new rules would judge requests */
     bool opens, no_memory;
 };
 
@@ -33,15 +35,19 @@ static bool is_replayable(const struct audit_event *event)
     return verdict->code != CODE_MALFORMED && verdict->code != CODE_LIMIT;
 }
 
-static struct verdict judge(const struct stack *stack, const struct audit_event *event)
+static void judge(const struct stack *stack, const struct audit_event *event,
+                  const struct request_head *request, struct answer *out)
 {
-    return event->kind == EVENT_DNS ? policy_resolve(stack, event->flow.name, 0)
-                                    : policy_decide(stack, &event->flow);
+    if (event->kind == EVENT_DNS)
+        *out = (struct answer){.query = event->flow,
+                               .ruling.verdict = policy_resolve(stack, event->flow.name, 0)};
+    else
+        answer_flow(stack, &event->flow, request->method.len ? request : NULL, out);
 }
 
-static json_t *describe(const struct audit_event *event, const struct verdict *verdict)
+static json_t *describe(const struct audit_event *event, const struct answer *answer)
 {
-    json_t *described = verdict_to_json(&event->flow, verdict);
+    json_t *described = answer_to_json(answer);
 
     json_object_del(described, "suggestion");
     if (event->kind == EVENT_DNS &&
@@ -53,15 +59,17 @@ static json_t *describe(const struct audit_event *event, const struct verdict *v
 }
 
 static bool count_flow(struct replay *replay, const struct audit_event *event,
-                       const struct verdict *before, const struct verdict *after)
+                       const struct answer *before, const struct answer *after)
 {
     const struct query *flow = &event->flow;
-    bool opens = effect_of(before->outcome, after->outcome) == EFFECT_OPENS;
-    char key[HOSTNAME_MAX + 96];
+    bool opens =
+        effect_of(before->ruling.verdict.outcome, after->ruling.verdict.outcome) == EFFECT_OPENS;
+    char key[HOSTNAME_MAX + 96 + 2 * sizeof(struct quoted)];
 
-    snprintf(key, sizeof(key), "%s %s %d %u %d", flow->name ? flow->name->text : "",
+    snprintf(key, sizeof(key), "%s %s %d %u %d %s %s", flow->name ? flow->name->text : "",
              flow->addr ? ip_text(flow->addr).text : "",
-             event->kind == EVENT_DNS ? -1 : (int)flow->proto, flow->port, flow->pinned);
+             event->kind == EVENT_DNS ? -1 : (int)flow->proto, flow->port, flow->pinned,
+             quoted(event->method).text, quoted(event->path).text);
     replay->opens |= opens;
 
     json_t *count = json_object_get(json_object_get(replay->by_key, key), "count");
@@ -93,11 +101,16 @@ static bool take_event(void *context, json_t *line)
     if (recorded.event.kind == EVENT_DNS)
         recorded.event.flow = (struct query){.name = recorded.event.flow.name};
 
-    struct verdict before = judge(replay->before, &recorded.event);
-    struct verdict after = judge(replay->after, &recorded.event);
+    /* The log has no query and no headers. */
+    struct request_head request = {.method = recorded.event.method, .path = recorded.event.path};
+    struct answer before, after;
 
+    judge(replay->before, &recorded.event, &request, &before);
+    judge(replay->after, &recorded.event, &request, &after);
     replay->replayed++;
-    if (before.outcome != after.outcome)
+    replay->uninspected += after.inspected && !before.inspected && !after.request &&
+                           verdict_passes(&after.ruling.verdict);
+    if (before.ruling.verdict.outcome != after.ruling.verdict.outcome)
         replay->no_memory |= !count_flow(replay, &recorded.event, &before, &after);
     return true;
 }
@@ -121,11 +134,13 @@ json_t *replay_log(const char *path, const char *sandbox, const struct stack *be
         return NULL;
     }
 
-    json_t *result = replay.no_memory
-                         ? NULL
-                         : json_pack("{s:b, s:b, s:I, s:I, s:O}", "differs",
-                                     json_array_size(flows) > 0, "opens", replay.opens, "replayed",
-                                     replay.replayed, "unlisted", replay.unlisted, "flows", flows);
+    json_t *result =
+        replay.no_memory
+            ? NULL
+            : json_pack("{s:b, s:b, s:I, s:I, s:O, s:o*}", "differs", json_array_size(flows) > 0,
+                        "opens", replay.opens, "replayed", replay.replayed, "unlisted",
+                        replay.unlisted, "flows", flows, "uninspected",
+                        replay.uninspected ? json_integer(replay.uninspected) : NULL);
 
     if (!result)
         error_set(err, ERROR_SYSTEM, "out of memory");
@@ -160,5 +175,8 @@ void replay_print(const json_t *result)
     if (number(result, "unlisted"))
         print_line("%lld more are not listed, past the limit of %d different flows",
                    number(result, "unlisted"), REPLAY_MAX_FLOWS);
+    if (number(result, "uninspected"))
+        print_line("%lld flows would now be inspected, and the log does not have their requests",
+                   number(result, "uninspected"));
     print_line("%lld of %lld recorded verdicts would change", changed, number(result, "replayed"));
 }

@@ -5,7 +5,8 @@
 
 #define REPLAY_MAX_FLOWS 100000
 
-/* {"differs", "opens", "replayed", "unlisted", "flows"}. `sandbox` may be NULL, for all. */
+/* {"differs", "opens", "replayed", "unlisted", "flows"}, and "uninspected" unless that is 0.
+ * `sandbox` may be NULL, for all. */
 MUST_USE json_t *replay_log(const char *path, const char *sandbox, const struct stack *before,
                             const struct stack *after, struct error *err);
 

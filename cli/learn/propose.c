@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <libpsl.h>
 
+#include "cli/learn/requests.h"
 #include "cli/learn/widen.h"
 #include "policy/host.h"
 #include "policy/ports.h"
@@ -85,6 +86,8 @@ static const char *why_left_out(const struct proposal *proposal, const struct us
         return NULL;
     if (!can_be_written(key->host))
         return "only a wildcard or a pattern covers such a name";
+    if (use->inspected)
+        return "inspected: its requests have rules of their own";
     if (key->proto > PROTO_UDP)
         return "neither TCP nor UDP, which only a rule for its address covers";
     if (key->proto == PROTO_UDP && key->port == HTTPS_PORT && was_seen_on_tcp(proposal, *key))
@@ -182,8 +185,8 @@ static bool stands_alone(const struct use_key *key)
 static bool continues(const struct use *use, const struct use *next)
 {
     return compare_kinds(&use->key, &next->key) == 0 && next->key.port == use->key.port + 1 &&
-           use->contested == next->contested && !stands_alone(&use->key) &&
-           !stands_alone(&next->key);
+           use->contested == next->contested && use->inspected == next->inspected &&
+           !stands_alone(&use->key) && !stands_alone(&next->key);
 }
 
 static bool add_uses(struct proposal *proposal)
@@ -225,6 +228,7 @@ bool learn_propose(const struct tally *tally, const struct learn_options *option
                      tally->lost);
 
     bool ok = !tally->no_memory && add_uses(&proposal) &&
+              requests_propose(&tally->requests, options->denied, draft) &&
               (!options->wildcards || learn_widen(draft, options->wildcards, proposal.suffixes));
 
     map_clear(&proposal.hosts, NULL);

@@ -1,6 +1,7 @@
 #include "cli/learn/tally.h"
 
 #include "cli/draft.h"
+#include "cli/learn/requests.h"
 #include "cli/log/recorded.h"
 #include "policy/judge.h"
 
@@ -14,12 +15,14 @@ static struct span key_of(const void *item)
 
 void tally_init(struct tally *tally)
 {
-    *tally = (struct tally){.lock = PTHREAD_MUTEX_INITIALIZER, .uses = MAP_INIT(key_of)};
+    *tally = (struct tally){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .uses = MAP_INIT(key_of), .requests = requests_new()};
 }
 
 void tally_free(struct tally *tally)
 {
     map_clear(&tally->uses, free);
+    map_clear(&tally->requests, free);
 }
 
 static enum fate fate_of(const struct verdict *verdict, enum guard guard)
@@ -90,10 +93,18 @@ static bool tells_of_a_need(const struct audit_event *event)
 static void record(struct tally *tally, const struct audit_event *event)
 {
     struct use_key key = key_for(event);
+    bool inspected = event->method.len && event->flow.name;
+
+    if (inspected && key.fate != FATE_BARRED)
+        tally->lost += !requests_add(&tally->requests, event, key.fate == FATE_PASSED);
+    if (inspected) /* its connection passed */
+        key.fate = FATE_PASSED;
+
     struct use *use = use_for(tally, &key);
 
     if (!use)
         return;
+    use->inspected |= inspected;
     use->kinds |= 1U << event->kind;
     use->code = event->verdict.code;
     use->contested |= event->verdict.outcome == OUTCOME_WOULD_DENY && use->code != CODE_NO_RULE;

@@ -33,12 +33,14 @@ struct use {
     unsigned kinds;      /* a bit for each enum event_kind */
     enum deny_code code; /* of the last denial */
     bool contested;      /* it passed in audit mode, against a deny or a ceiling */
+    bool inspected;      /* its requests are known, and get the rules in its place */
     int64_t flows;       /* less the nameless ones that closed without a byte */
 };
 
 struct tally {
     pthread_mutex_t lock;
     struct map uses;
+    struct map requests;   /* see cli/learn/requests.h */
     uint64_t events, lost; /* those seen, and those that the log or this tally dropped */
     bool no_memory;
 };

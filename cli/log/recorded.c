@@ -62,6 +62,8 @@ bool recorded_read(const json_t *line, struct recorded *out)
         .bytes_out = number_at(line, "bytes_out"),
         .bytes_in = number_at(line, "bytes_in"),
         .count = number_at(line, "count"),
+        .method = text_at(line, "method"),
+        .path = text_at(line, "path"),
     };
     return read_words(line, &out->event) && read_flow(line, out);
 }

@@ -1,9 +1,9 @@
 /* /v1/sandboxes/{id}/explain: what would happen to a flow now, with the sandbox's pins
  * and grants. */
-#include "policy/explain.h"
 #include "base/clock.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
+#include "policy/answer.h"
 #include "policy/desk.h"
 
 static bool is_peer(struct sandbox *sandbox, const struct ip *address)
@@ -40,25 +40,31 @@ static bool is_attached(struct sandbox *sandbox, const struct target *target)
 static json_t *explain(struct sandbox *sandbox, const struct target *target)
 {
     struct endpoint to = {.ip = target->addr, .port = target->port};
-    struct query query = target->has_name ? target_query(target, clock_now())
-                                          : sandbox_query(sandbox, &to, target->proto);
     bool attached = is_attached(sandbox, target) || is_desk(sandbox, target);
+    struct answer found = {.query = target->has_name ? target_query(target, clock_now())
+                                                     : sandbox_query(sandbox, &to, target->proto)};
+    struct verdict *verdict = &found.ruling.verdict;
+    struct request_head request;
     struct hostname pinned;
-    struct verdict verdict = attached ? (struct verdict){.outcome = OUTCOME_ALLOW}
-                             : target->has_name
-                                 ? policy_decide(sandbox->view->stack, &query)
-                                 : sandbox_judge_nameless(sandbox, sandbox->view, &query, &pinned);
-    AUTO_JSON json_t *answer = verdict_to_json(&query, &verdict);
+
+    if (attached)
+        verdict->outcome = OUTCOME_ALLOW;
+    else if (target->has_name)
+        answer_target(sandbox->view->stack, target, clock_now(), &request, &found);
+    else
+        *verdict = sandbox_judge_nameless(sandbox, sandbox->view, &found.query, &pinned);
+
+    AUTO_JSON json_t *answer = answer_to_json(&found);
 
     /* A grant's rules were written in no file. */
-    if (verdict.grant && !verdict.policy) {
+    if (verdict->grant && !verdict->policy) {
         json_object_del(answer, "file");
         json_object_del(answer, "line");
         json_object_del(answer, "column");
     }
     return json_object_update_new(answer, json_pack("{s:o*, s:o*}", "service",
                                                     attached ? json_true() : NULL, "pinned",
-                                                    query.pinned ? json_true() : NULL)) == 0
+                                                    found.query.pinned ? json_true() : NULL)) == 0
                ? json_incref(answer)
                : NULL;
 }

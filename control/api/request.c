@@ -113,7 +113,7 @@ json_t *request_json(const struct request *request, struct error *err)
     if (!value)
         error_set(err, ERROR_INVALID, "body:%d:%d: bad JSON: %s", error.line, error.column,
                   json_error_code(&error) == json_error_null_character ? "a string holds \\u0000"
-                                                                       : error.text);
+                                                                       : json_error_cause(&error));
     return value;
 }
 

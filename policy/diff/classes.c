@@ -54,10 +54,13 @@ static bool add_name(struct classes *classes, enum rule_kind kind, struct span h
 
 static bool add_ruleset(struct classes *classes, const struct ruleset *set)
 {
-    for (size_t i = 0; i < set->rules.count; i++)
-        if (!add_name(classes, set->rules.items[i]->kind, rule_host(set->rules.items[i]),
-                      set->side))
+    for (size_t i = 0; i < set->rules.count; i++) {
+        const struct rule *rule = set->rules.items[i];
+        bool allows = rule->request && rule->request->role == ROLE_ALLOW;
+
+        if (!add_name(classes, rule->kind, rule_host(rule), allows ? SIDE_ALLOW : set->side))
             return false;
+    }
     for (size_t i = 0; i < set->prefixes.count; i++)
         if (!add_prefixes(classes, &set->prefixes.items[i].prefix, 1))
             return false;
@@ -89,7 +92,8 @@ static bool add_stack(struct classes *classes, const struct stack *stack)
     for (const struct layer *layer = stack->layers; layer < stack->layers + stack->count; layer++) {
         for (size_t i = 0; i < layer->members.count; i++)
             if (!add_ruleset(classes, layer_rules(layer, i, SIDE_ALLOW)) ||
-                !add_ruleset(classes, layer_rules(layer, i, SIDE_DENY)))
+                !add_ruleset(classes, layer_rules(layer, i, SIDE_DENY)) ||
+                !add_ruleset(classes, &layer->members.items[i].policy->requests))
                 return false;
         for (size_t i = 0; i < layer->lists.count; i++)
             if (!add_list(classes, &layer->lists.items[i]))

@@ -1,4 +1,5 @@
 #include "base/json.h"
+#include "policy/diff/request_lines.h"
 #include "policy/diff/rows.h"
 #include "policy/upstream.h"
 
@@ -84,7 +85,8 @@ bool stack_diff(const struct stack *before, const struct stack *after, struct di
     for (size_t i = 0; ok && i < classes.list.count && !comparison_is_spent(&comparison); i++)
         ok = classes.list.items[i]->is_void || comparison_add(&comparison, classes.list.items[i]);
     ok = ok && show_hosts(&comparison, &classes, diff) &&
-         (comparison_is_spent(&comparison) || diff_combinations(&comparison, diff));
+         (comparison_is_spent(&comparison) || diff_combinations(&comparison, diff)) &&
+         diff_requests(&comparison, &classes, diff);
     comparison_free(&comparison);
     classes_free(&classes);
     if (comparison_is_spent(&comparison))

@@ -3,7 +3,8 @@
  * into classes that each stack treats alike (classes.h). Classes that the same rules match form a
  * group, and the decision function is asked once for each group at each edge of its ports
  * (groups.h). Then three kinds of flow are compared: a name alone, an address alone, and what
- * only a name at an address, or a name that matches a pattern, shows.
+ * only a name at an address, or a name that matches a pattern, shows. Last come the requests to
+ * each class of names (request_lines.h).
  */
 #pragma once
 
@@ -40,6 +41,11 @@ struct difference {
     text_list hosts, addrs, patterns;
     const struct port_run *runs; /* sorted; each within one lane */
     size_t run_count;
+
+    /* If set, it is about these requests alone: "POST /v1/items", "all requests". */
+    const char *requests;
+    const char *action; /* if set, it is what changes for them: "now inject Authorization" */
+    bool unproven;      /* the rules differ so, but no sample request shows it */
 };
 
 #define DIFF_MAX_PATTERN_GROUPS 8

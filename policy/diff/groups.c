@@ -1,5 +1,8 @@
 #include "policy/diff/groups.h"
 
+#include "policy/diff/request_lines.h"
+#include "policy/inspection.h"
+
 /* What one decision costs, apart from its rules, in the units of DIFF_MAX_WORK. */
 #define DECISION_WORK 40
 
@@ -17,6 +20,9 @@ struct comparison comparison_of(const struct stack *before, const struct stack *
 
 static void group_free(struct group *group)
 {
+    if (group->requests)
+        request_lines_free(group->requests);
+    free(group->requests);
     free(group->hosts.items);
     free(group->covered.runs.items);
     free(group->edges.items);
@@ -40,13 +46,15 @@ static bool assumed_to_match(const struct rule *rule, enum side side, const void
     for (size_t i = 0; i < subject->pattern_count; i++) {
         const struct host_class *pattern = subject->patterns[i]->first;
 
-        if (pattern->side == side && span_is(rule_host(rule), class_host(pattern)))
+        /* A request rule that allows is among the allows and among the request rules. */
+        if ((pattern->side == side || (rule->request && side == SIDE_DENY)) &&
+            span_is(rule_host(rule), class_host(pattern)))
             return true;
     }
     return false;
 }
 
-static struct flow subject_flow(const struct subject *subject, struct hostname *name)
+struct flow subject_flow(const struct subject *subject, struct hostname *name)
 {
     struct flow flow = class_sample((subject->addr ? subject->addr : subject->name)->first, name);
 
@@ -104,7 +112,9 @@ struct shift group_shift(const struct group *group, uint32_t point)
 
 struct survey {
     struct group *group;
+    bool inspects; /* either stack does */
     bool failed;
+    ARRAY(uintptr_t) requests; /* the request rules, which the key tells apart by their addresses */
 };
 
 static void push_word(struct survey *survey, uint64_t word)
@@ -119,12 +129,27 @@ static bool note_rule(const struct rule *rule, void *context)
     const struct ports *ports = &rule->ports;
 
     push_word(survey, (uint64_t)ports->first << 32 | (uint64_t)ports->last << 16 |
-                          (uint64_t)ports->protos << 8 | ports->named_proto << 3 | ports->web << 2 |
-                          ports->all << 1 | rule->opens_private);
+                          (uint64_t)ports->protos << 8 | (ports->written && survey->inspects) << 4 |
+                          ports->named_proto << 3 | ports->web << 2 | ports->all << 1 |
+                          rule->opens_private);
     survey->group->opens_private |= rule->opens_private;
     survey->failed |= !port_set_add(&survey->group->covered, ports) ||
                       !ports_add_edges(ports, &survey->group->edges);
     return false;
+}
+
+static bool note_request_rule(const struct rule *rule, void *context)
+{
+    struct survey *survey = context;
+    struct ports udp = rule->ports;
+
+    udp.protos = PROTO_BIT(PROTO_UDP);
+    survey->failed |= !ports_add_edges(&udp, &survey->group->edges) ||
+                      !array_push(&survey->requests, (uintptr_t)rule->request);
+    survey->group->has_requests = true;
+    push_word(survey, 1ULL << 62 | rule->request->role << 2 | rule->ports.written << 1 |
+                          request_has_conditions(rule->request));
+    return note_rule(rule, context);
 }
 
 /* All that a stack's verdicts on the flow depend on. No rule's word has the top bit. */
@@ -133,7 +158,8 @@ static void note_stack(struct survey *survey, const struct stack *stack, const s
     const struct flow quic = {.proto = PROTO_UDP, .port = HTTPS_PORT};
 
     for (const struct layer *layer = stack->layers; layer < stack->layers + stack->count; layer++) {
-        uint64_t mark = 1ULL << 63 | layer_has_names(layer, SIDE_DENY, &quic) << 3 |
+        uint64_t mark = 1ULL << 63 | layer_could_inspect(layer, HTTPS_PORT) << 4 |
+                        layer_has_names(layer, SIDE_DENY, &quic) << 3 |
                         layer_is(layer, SETTING_DEFAULT_ALLOW) << 2 |
                         layer_is(layer, SETTING_AUDIT) << 1 | layer_is(layer, SETTING_DNS_OPEN);
 
@@ -141,10 +167,11 @@ static void note_stack(struct survey *survey, const struct stack *stack, const s
             push_word(survey, mark);
             layer_find(layer, side, flow, note_rule, survey);
         }
+        layer_find_request(layer, flow, false, note_request_rule, survey);
     }
 }
 
-static struct subject alone(const struct group *group)
+struct subject group_subject(const struct group *group)
 {
     if (group->first->kind == RULE_ADDRESS)
         return (struct subject){.addr = group};
@@ -153,8 +180,10 @@ static struct subject alone(const struct group *group)
 
 static bool make_key(const struct comparison *comparison, struct group *group)
 {
-    struct survey survey = {group, false};
-    struct subject subject = alone(group);
+    struct survey survey = {.group = group,
+                            .inspects = stack_inspects(comparison->stacks[AGE_BEFORE]) ||
+                                        stack_inspects(comparison->stacks[AGE_AFTER])};
+    struct subject subject = group_subject(group);
     struct hostname name;
     struct flow flow = subject_flow(&subject, &name);
     enum rule_kind kind = group->first->kind == RULE_ANY_NAME ? RULE_BELOW : group->first->kind;
@@ -167,6 +196,9 @@ static bool make_key(const struct comparison *comparison, struct group *group)
     group->changed =
         survey.failed || half == 0 || group->key.count != 2 * half ||
         memcmp(group->key.items, group->key.items + half, half * sizeof(uint64_t)) != 0;
+    for (size_t i = 0; i < survey.requests.count; i++)
+        push_word(&survey, survey.requests.items[i]);
+    free(survey.requests.items);
     push_word(&survey, (uint64_t)half << 16 | kind << 8 | flow.guard);
     return !survey.failed;
 }
@@ -188,10 +220,18 @@ static bool add_fixed_edges(point_list *edges)
 
 static bool judge_group(struct comparison *comparison, struct group *group)
 {
-    struct subject subject = alone(group);
+    struct subject subject = group_subject(group);
 
     if (!add_fixed_edges(&group->edges))
         return false;
+    for (size_t i = 0; group->has_requests && i < ARRAY_LEN(PORTS_WITHOUT_HTTP); i++) {
+        struct ports port = {.first = PORTS_WITHOUT_HTTP[i],
+                             .last = PORTS_WITHOUT_HTTP[i],
+                             .protos = PROTO_BIT(PROTO_TCP) | PROTO_BIT(PROTO_UDP)};
+
+        if (!ports_add_edges(&port, &group->edges))
+            return false;
+    }
     port_set_seal(&group->covered);
     points_sort(&group->edges);
     group->shifts = calloc(group->edges.count + 1, sizeof(struct shift));

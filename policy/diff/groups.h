@@ -31,6 +31,8 @@ struct group {
     point_list edges;        /* sorted */
     struct shift *shifts;    /* from each edge on, for the host alone */
     ARRAY(uint64_t) key;
+    bool has_requests;              /* some request rule matches its hosts */
+    struct request_lines *requests; /* how their requests differ, once that is known */
 };
 
 struct comparison {
@@ -57,6 +59,12 @@ void comparison_free(struct comparison *comparison);
 
 /* Puts the class in its group. False for lack of memory. */
 MUST_USE bool comparison_add(struct comparison *comparison, struct host_class *class);
+
+/* A group's hosts alone. */
+struct subject group_subject(const struct group *group);
+
+/* A flow of the subject, which it borrows. `name` is room for its name. */
+struct flow subject_flow(const struct subject *subject, struct hostname *name);
 
 /* Asks the decision function. Traffic that the subject cannot have is denied by both. */
 struct shift subject_shift(struct comparison *comparison, const struct subject *subject,

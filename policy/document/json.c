@@ -50,7 +50,7 @@ static bool read_scalar(struct json_reader *json)
                    JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
 
     if (!value)
-        return fail(json->reader->err, ERROR_INVALID, "bad JSON: %s", error.text);
+        return fail(json->reader->err, ERROR_INVALID, "bad JSON: %s", json_error_cause(&error));
 
     struct span raw = span_head(rest, (size_t)error.position);
     struct span text =

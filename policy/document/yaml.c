@@ -72,6 +72,9 @@ static bool syntax_error(struct reader *reader, const yaml_parser_t *parser)
                     "a rule that starts with * needs quotes in YAML: write \"%s\"",
                     quoted(word_from(line, "*", " ,]}")).text);
     }
+    if (strstr(context, "flow") && word_from(line, "${", "").len)
+        return fail(err, ERROR_INVALID,
+                    "within { }, a value with ${secret:NAME} needs quotes in YAML");
     if (word_from(line, "\t", "").len)
         return fail(err, ERROR_INVALID, "this line is indented with a tab: YAML needs spaces");
     if (has_bare_ipv6(line))
