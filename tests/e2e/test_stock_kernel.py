@@ -18,7 +18,7 @@ from lab.initramfs import write_initramfs
 from lab.machines import Machine
 from lab.network import GATEWAY, HOST, OTHER, RAW, WEB, bracketed
 from lab.node import program
-from lab.tls import client_hello
+from lab.tls import client_hello, server_hello
 from lab.wait import wait_for
 
 MODULES = r"nft_.*|nf_tables|nfnetlink_(log|queue)|nf_conntrack_(netlink|bridge)|xt_NFQUEUE|" \
@@ -83,6 +83,7 @@ FILES = {
     "/tmp/requests": b"",
     "/hellos/allowed": client_hello("example.net"),
     "/hellos/denied": client_hello("example.org"),
+    "/hellos/answer": server_hello(),
 }
 
 
@@ -148,6 +149,29 @@ def tls(stock):
               f"at box nc example.net {allowed} </hellos/allowed &")
     stock.wait(f"cmp /hellos/allowed /tmp/got.{allowed}")
     assert stock.run(f"cat /tmp/got.{denied}") == ""
+
+
+def fast_path(stock):
+    """Here nftables has its own queue expression."""
+    def listen(answer):
+        stock.run(f"(until test -s /tmp/got.443; do sleep 0.05; done; cat {answer}; sleep 600) |"
+                  " at net nc -l -p 443 >/tmp/got.443 &\n"
+                  "until at net netstat -ltn | grep -q :443; do sleep 0.05; done")
+
+    stock.allow("example.net")
+    assert "queue " in stock.run("nft list chain inet weir watched")
+    listen("/hellos/answer")
+    stock.run("""mkfifo /tmp/say.443; exec 3<>/tmp/say.443; cat /hellos/allowed >&3
+        (at box nc example.net 443 <&3 >/tmp/heard || :; touch /tmp/ended.443) &""")
+    stock.wait("cmp /hellos/answer /tmp/heard")
+    stock.run("kill -STOP $daemon")
+    try:
+        stock.carries(443, "unseen")
+    finally:
+        stock.run("kill -CONT $daemon")
+    stock.allow()
+    assert stock.is_cut(443)
+    stock.wait("""grep '"via":"fast"' /var/lib/weir/audit.jsonl | grep -q cut""")
 
 
 def addresses(stock):
@@ -269,8 +293,8 @@ def doctor(stock):
     stock.run("nft delete table ip mine")
 
 
-CASES = [names, tls, addresses, forged_source, live_cut, grant_expiry, bridged_ports, restart,
-         flushed_ruleset, weir_run, doctor]
+CASES = [names, tls, fast_path, addresses, forged_source, live_cut, grant_expiry, bridged_ports,
+         restart, flushed_ruleset, weir_run, doctor]
 
 
 @pytest.mark.runtime
