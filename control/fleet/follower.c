@@ -5,7 +5,6 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "control/fleet/kv.h"
 
 #define BACKOFF_MIN_MS 100
 #define REWATCH_MS 500
@@ -24,9 +23,8 @@ struct follower {
     struct standing standing;
     int64_t refetch_at, rewatch_at;
 
-    struct etcd_key key;
-    int64_t lease, renew_at;
-    char *reported;  /* what etcd has, or NULL */
+    struct presence presence;
+    int64_t pulse_at;
     bool complained; /* that it cannot report */
 };
 
@@ -41,67 +39,13 @@ const char *fleet_state_name(enum fleet_state state)
     return names[state];
 }
 
-static void forget_report(struct follower *follower)
-{
-    free(follower->reported);
-    follower->reported = NULL;
-}
-
-static json_t *lease_request(const struct follower *follower)
-{
-    return json_pack("{s:o}", "ID", kv_integer(follower->lease));
-}
-
-static bool renew_lease(struct follower *follower, struct error *err)
-{
-    int64_t now = clock_now();
-
-    if (follower->lease && now < follower->renew_at)
-        return true;
-
-    AUTO_JSON json_t *renewed =
-        follower->lease ? etcd_call(follower->etcd, "lease/keepalive", lease_request(follower), err)
-                        : NULL;
-
-    if (follower->lease && !renewed)
-        return false;
-    if (!kv_number(renewed, "TTL")) {
-        AUTO_JSON json_t *granted =
-            etcd_call(follower->etcd, "lease/grant",
-                      json_pack("{s:o}", "TTL", kv_integer(follower->settings->lease)), err);
-
-        forget_report(follower);
-        if (!(follower->lease = kv_number(granted, "ID")))
-            return granted && fail(err, ERROR_SYSTEM, "etcd has granted no lease");
-    }
-    follower->renew_at = now + fleet_beat_ms(follower->settings) / 2;
-    return true;
-}
-
 static bool report(struct follower *follower, struct error *err)
 {
-    if (!renew_lease(follower, err))
-        return false;
+    bool ok =
+        presence_report(&follower->presence, follower->hooks.report(follower->hooks.context), err);
 
-    AUTO_JSON json_t *value = follower->hooks.report(follower->hooks.context);
-    char *text = json_to_line(value);
-
-    if (!text)
-        return fail_memory(err);
-
-    bool known = follower->reported && strcmp(follower->reported, text) == 0;
-    AUTO_JSON json_t *answer =
-        known ? NULL
-              : etcd_call(follower->etcd, "kv/put",
-                          kv_put(follower->key.text, span_str(text), follower->lease), err);
-
-    forget_report(follower);
-    follower->reported = text;
-    if (known || answer)
-        return true;
-    forget_report(follower);
-    follower->renew_at = 0;
-    return fail_within(err, "cannot report");
+    follower->pulse_at = clock_now() + fleet_beat_ms(follower->settings) / 2;
+    return ok;
 }
 
 /* A host that is busy with a large revision is live, and `--wait` must wait for it. */
@@ -110,8 +54,8 @@ static void stay_live(void *context)
     struct follower *follower = context;
     struct error ignored;
 
-    if (!follower->stopping && clock_now() >= follower->renew_at && !report(follower, &ignored))
-        follower->renew_at = clock_now() + fleet_beat_ms(follower->settings);
+    if (!follower->stopping && clock_now() >= follower->pulse_at)
+        report(follower, &ignored);
 }
 
 /* `problem` may be NULL. */
@@ -216,7 +160,8 @@ static bool step(struct follower *follower, bool rang, struct error *err)
         head.written != before->written || strcmp(head.manifest.text, before->manifest.text) != 0;
 
     if (moved || head.read < before->read)
-        forget_report(follower); /* whoever emptied or restored etcd may have changed it */
+        presence_doubt(
+            &follower->presence); /* whoever emptied or restored etcd may have changed it */
     keep_watch(follower, &head, (moved && !rang) || head.read < before->read);
     if (moved || clock_now() >= follower->refetch_at) {
         enum fleet_state state = catch_up(follower, &head, err);
@@ -261,7 +206,7 @@ static bool beat_once(struct follower *follower, bool rang)
     stand(follower, STATE_DISCONNECTED, &known, &err);
     /* A host that may not read the revision may still be able to say so. */
     if (!etcd_has_refused(follower->etcd) || !report(follower, &err))
-        forget_report(follower);
+        presence_doubt(&follower->presence);
     return false;
 }
 
@@ -279,8 +224,7 @@ static void *follow(void *context)
         backoff = ok ? BACKOFF_MIN_MS : backoff * 2 < beat ? backoff * 2 : beat;
         rang = etcd_wait(follower->etcd, pause);
     }
-    if (follower->lease)
-        etcd_last_call(follower->etcd, "lease/revoke", lease_request(follower));
+    presence_end(&follower->presence);
     return NULL;
 }
 
@@ -295,7 +239,9 @@ struct follower *follower_start(struct etcd *etcd, const struct fleet_settings *
                                       .settings = settings,
                                       .hooks = hooks,
                                       .held = held,
-                                      .key = etcd_key(etcd, HOSTS_KEY "%s", host)};
+                                      .presence = {.etcd = etcd,
+                                                   .settings = settings,
+                                                   .key = etcd_key(etcd, HOSTS_KEY "%s", host)}};
     if (follower ? thread_start(&follower->thread, "fleet", follow, follower, err)
                  : fail_memory(err))
         return follower;
@@ -311,6 +257,6 @@ void follower_stop(struct follower *follower)
     etcd_interrupt(follower->etcd);
     pthread_join(follower->thread, NULL);
     revision_free(&follower->last);
-    free(follower->reported);
+
     free(follower);
 }

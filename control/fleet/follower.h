@@ -6,8 +6,7 @@
 #pragma once
 
 #include "control/fleet/archive.h"
-
-#define HOSTS_KEY "hosts/"
+#include "control/fleet/presence.h"
 
 enum fleet_state {
     STATE_DISCONNECTED,
