@@ -200,19 +200,10 @@ static bool read_token(struct reader *reader, const struct node *node)
     return array_push(&config->tokens, token) || fail_memory(reader->err);
 }
 
-static bool read_etcd_url(struct reader *reader, const struct node *node)
-{
-    const char *url;
-
-    return read_text(reader, node, &url) && fleet_check_endpoint(url, reader->err) &&
-           (array_push(&reader->config->fleet.endpoints, url) || fail_memory(reader->err));
-}
-
 LIST_READER(read_guards, read_guard)
 LIST_READER(read_ceilings, read_ceiling)
 LIST_READER(read_dns_servers, read_dns_server)
 LIST_READER(read_tokens, read_token)
-LIST_READER(read_etcd_urls, read_etcd_url)
 
 #define AT(member) offsetof(struct config, member)
 
@@ -272,33 +263,6 @@ static bool read_tls(struct reader *reader, const struct node *node, void *field
     return read_map(reader, node, keys, field) &&
            ((config->listen.port && config->certificate && config->key) ||
             invalid(reader, "tls needs listen, certificate and key"));
-}
-
-static bool read_lease(struct reader *reader, const struct node *node, void *field)
-{
-    struct span text;
-
-    return scalar(reader, node, &text) && fleet_parse_lease(text, field, reader->err);
-}
-
-static bool read_fleet(struct reader *reader, const struct node *node, void *field)
-{
-    static const struct key keys[] = {
-        {"etcd", read_etcd_urls, 0},
-        {"prefix", read_text, AT(fleet.prefix)},
-        {"name", read_id, AT(fleet.name)},
-        {"lease", read_lease, AT(fleet.lease)},
-        {"ca", read_path, AT(fleet.ca)},
-        {"certificate", read_path, AT(fleet.certificate)},
-        {"key", read_path, AT(fleet.key)},
-        {"user", read_text, AT(fleet.user)},
-        {"password_file", read_path, AT(fleet.password_file)},
-        {"proxy", read_text, AT(fleet.proxy)},
-        {0},
-    };
-
-    return read_map(reader, node, keys, field) &&
-           fleet_check_settings(&reader->config->fleet, reader->err);
 }
 
 static bool read_proxy_url(struct reader *reader, const struct node *node, void *field)
@@ -363,7 +327,7 @@ static bool read_config(struct reader *reader, const struct node *root)
         {"audit", read_audit, 0},
         {"tls", read_tls, 0},
         {"tokens", read_tokens, 0},
-        {"fleet", read_fleet, 0},
+        {"fleet", read_fleet, AT(fleet)},
         {"inspection", read_inspection, AT(provided.certs)},
         {"secrets", read_provided_secrets, 0},
         {"handlers", read_handlers, 0},

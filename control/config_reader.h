@@ -42,3 +42,5 @@ MUST_USE bool read_id(struct reader *reader, const struct node *node, void *fiel
 MUST_USE bool read_inspection(struct reader *reader, const struct node *node, void *field);
 MUST_USE bool read_provided_secrets(struct reader *reader, const struct node *node, void *field);
 MUST_USE bool read_handlers(struct reader *reader, const struct node *node, void *field);
+
+MUST_USE bool read_fleet(struct reader *reader, const struct node *node, void *field);
