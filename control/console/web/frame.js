@@ -9,7 +9,7 @@ import { number } from "./text.js";
 
 const TABS = { overview: "Overview", traffic: "Traffic", sandboxes: "Sandboxes",
   requests: "Requests" };
-const STATES = { connecting: "Connecting", live: "Live", down: "Reconnecting" };
+const STATES = { connecting: "Loading", live: "Live", down: "Offline" };
 const THEMES = [["auto", "Auto theme"], ["light", "Light"], ["dark", "Dark"]];
 
 export function applyTheme(theme = localStorage.getItem("weir.theme") ?? "auto") {

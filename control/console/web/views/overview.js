@@ -19,11 +19,13 @@ const LISTS = [
   ["sandboxes", "Sandboxes most denied", "deny", (sandbox) => ({ sandbox, verdict: DENIALS })],
 ];
 
+const isBusy = (sum) => sum.allow + sum.deny + sum.would_deny > 0;
+
 const tile = (title, count, href, tone) => h("a.tile", { href, "data-tone": count > 0 && tone },
   h("span", title), h("strong", count === undefined ? "–" : number(count)));
 
 function ranking({ rows, exact }, tone, filterFor) {
-  if (!rows.length) return empty(tone === "deny" ? "Nothing denied" : "Nothing allowed");
+  if (!rows.length) return h("p.quiet", "None in this time.");
   return h("ol.ranking", { "data-tone": tone }, rows.map(([name, count]) => {
     const share = h("span.share");
     share.style.width = `${(100 * count) / rows[0][1]}%`;
@@ -60,8 +62,10 @@ export function overview({ minutes }, remember) {
       tile("Allowed", allowed, link("traffic", { verdict: "allow" })),
       tile("Denied", denied, link("traffic", { verdict: DENIALS }), "deny"),
       tile("Waiting for approval", live.pending?.length, link("requests"), "pending"));
-    refill(chart, plot(series, live.since, `${allowed} allowed and ${denied} denied`),
-      legend(series, width));
+    refill(chart, live.status.sandboxes || series.some(isBusy)
+      ? [plot(series, live.since, `${allowed} allowed and ${denied} denied`), legend(series, width)]
+      : empty("No sandbox is attached", "Attach one with ", h("code", "weir attach"),
+        ", and its traffic appears here."));
     LISTS.forEach(([name, , tone, filterFor], index) =>
       refill(lists[index], ranking(live.tally.top(name, series[0].at, TOP), tone, filterFor)));
   }

@@ -43,7 +43,7 @@ export class RequestCard {
   #controls() {
     const ttl = ttlChoice(this.request);
     const note = h("input", { "aria-label": "Reason for rejecting", maxlength: 200,
-      placeholder: "Reason for rejecting (optional)" });
+      placeholder: "Why not? (optional)" });
     const button = (selector, label, body) =>
       steady(actionButton(selector, label, this.#outcome, () => this.#answer(label, body())));
     return [

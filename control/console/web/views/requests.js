@@ -36,7 +36,7 @@ export function requests({ search = "" }, remember) {
     } catch (problem) {
       refill(history, trouble(problem.message));
     }
-  }, 2000);
+  });
 
   function drop(id) {
     const { element } = cards.get(id);

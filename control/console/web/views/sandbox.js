@@ -80,7 +80,7 @@ export function sandbox({ id = "" }) {
   const body = h("div.halves", { hidden: true },
     h("div.stack", panel("Grants", grants), rules),
     h("div.stack", panel("Attachment", about), panel("Can it reach…?", tester(id))));
-  const refresh = refresher(load, 2000);
+  const refresh = refresher(load);
 
   // A renewal only moves a countdown, and leaves the buttons as they are.
   let shown;

@@ -34,7 +34,7 @@ export function sandboxes({ search = "" }, remember) {
   const back = h("button", { onclick: () => turn(starts.slice(0, -1)) }, "Previous");
   const on = h("button", { onclick: () => next && turn([...starts, next]) }, "Next");
   const foot = h("div.foot", { hidden: true }, range, h("div.tools", back, on));
-  const refresh = refresher(load, 2000);
+  const refresh = refresher(load);
   let starts = [], next; // the `after` of each page so far, and of the next
 
   function turn(to) {

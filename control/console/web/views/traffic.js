@@ -37,7 +37,8 @@ function subjectOf(event) {
 }
 
 function noteOf(event) {
-  if (event.kind === "admin") return flat(event.change ?? "");
+  // Rules say more than ids, so they come first.
+  if (event.kind === "admin") return flat({ allow: [], ...event.change });
   return [
     event.method && [event.method, event.path, event.status].filter(Boolean).join(" "),
     event.qtype && (QUERY_TYPES[event.qtype] ?? `type ${event.qtype}`),
