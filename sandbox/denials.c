@@ -1,5 +1,6 @@
 #include "sandbox/denials.h"
 
+#include "base/text.h"
 #include "policy/desk.h"
 
 /* A resolver tries its search domains, before the bare name or after it, within this time. */
@@ -8,7 +9,8 @@
 static struct denial *denial_new(const struct denial *fields, const char *name)
 {
     size_t name_size = strlen(name) + 1, reason_size = strlen(fields->reason) + 1;
-    struct denial *denial = malloc(sizeof(*denial) + name_size + reason_size);
+    size_t request_size = strlen(fields->request) + 1;
+    struct denial *denial = malloc(sizeof(*denial) + name_size + reason_size + request_size);
 
     if (!denial)
         return NULL;
@@ -16,6 +18,7 @@ static struct denial *denial_new(const struct denial *fields, const char *name)
     denial->next = NULL;
     memcpy(denial->name, name, name_size);
     denial->reason = memcpy(denial->name + name_size, fields->reason, reason_size);
+    denial->request = memcpy(denial->name + name_size + reason_size, fields->request, request_size);
     return denial;
 }
 
@@ -61,7 +64,8 @@ static bool repeats(const struct denial *old, const struct denial *new, const ch
 {
     return old->kind == new->kind && old->code == new->code &&
            old->to.port == new->to.port &&strcmp(old->name, name) == 0 &&
-           (*name || ip_equal(&old->to.ip, &new->to.ip)) && strcmp(old->reason, new->reason) == 0;
+           (*name || ip_equal(&old->to.ip, &new->to.ip)) && strcmp(old->reason, new->reason) == 0 &&
+           strcmp(old->request, new->request) == 0;
 }
 
 static void add(struct denial **list, const struct denial *fields, const char *name)
@@ -79,8 +83,22 @@ static void add(struct denial **list, const struct denial *fields, const char *n
     }
     denial->count++;
     denial->last = fields->last;
+    denial->revision = fields->revision;
     denial->next = *list;
     *list = denial;
+}
+
+static struct quoted request_of(const struct audit_event *event)
+{
+    char text[sizeof(struct quoted) + 1];
+    struct writer out = writer_of(text, sizeof(text));
+
+    if (event->method.len) {
+        writer_put(&out, span_head(event->method, 16));
+        writer_u8(&out, ' ');
+        writer_put(&out, span_head(event->path, out.size - out.len));
+    }
+    return quoted(writer_span(&out));
 }
 
 void denials_note(struct denial **list, const struct audit_event *event, int64_t now)
@@ -94,12 +112,14 @@ void denials_note(struct denial **list, const struct audit_event *event, int64_t
         (variant && event->verdict.code == CODE_NO_RULE))
         return;
 
+    struct quoted request = request_of(event);
     struct denial fields = {.kind = event->kind,
                             .code = event->verdict.code,
                             .proto = flow->proto,
                             .pinned = flow->pinned,
                             .local = flow->local,
-                            .cut = event->cut,
+                            .revision = event->revision,
+                            .request = request.text,
                             .last = now,
                             .reason = event->verdict.reason};
 

@@ -15,12 +15,13 @@ struct denial {
     enum event_kind kind;
     enum deny_code code;
     enum proto proto;
-    bool pinned, local, cut;
+    bool pinned, local;
     struct endpoint to; /* of no family for a lookup */
-    uint64_t count;
+    uint64_t count, revision;
     int64_t last;
-    const char *reason; /* within `name`'s room */
-    char name[];        /* empty for none */
+    const char *reason;  /* within `name`'s room */
+    const char *request; /* likewise: a method and a path, escaped; or empty */
+    char name[];         /* empty for none */
 };
 
 /* Takes any event, and keeps it if it is a denial. */

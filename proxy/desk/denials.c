@@ -48,7 +48,9 @@ static void assess(const struct view *view, bool approvals, const struct denial 
 {
     struct query *query = &account->query;
     struct verdict now = judge_now(view, denial, query);
-    bool withheld = denial->kind == EVENT_DNS && denial->code != CODE_NO_RULE;
+    /* A name that resolves can still have had its answer refused. */
+    bool withheld = denial->kind == EVENT_DNS && denial->code != CODE_NO_RULE &&
+                    (denial->code == CODE_GUARDED || denial->revision == view->revision);
 
     if (denial->local && denial->kind != EVENT_DNS && !verdict_passes(&now)) {
         account->code = now.code;
@@ -60,6 +62,9 @@ static void assess(const struct view *view, bool approvals, const struct denial 
         account->remedy = "none";
     else if (!verdict_passes(&now) && policy_suggest(query, &now, &account->suggestion))
         account->remedy = way_to_open(view, approvals, account);
+    else if (verdict_passes(&now) && *denial->request && denial->code == CODE_NO_RULE &&
+             policy_inspects(view->stack, query))
+        account->remedy = approvals ? "ask" : "none";
     else if (verdict_passes(&now) && !denial->local && !withheld &&
              (denial->kind == EVENT_DNS || !policy_inspects(view->stack, query)))
         account->remedy = "retry";
@@ -83,9 +88,9 @@ static json_t *describe(const struct view *view, bool approvals, const struct de
     assess(view, approvals, denial, &account);
 
     const struct query *query = &account.query;
-    bool opens = !strcmp(account.remedy, "grant") || !strcmp(account.remedy, "ask");
+    bool opens = *account.suggestion.rule && strcmp(account.remedy, "none") != 0;
 
-    return json_pack("{s:s, s:s*, s:s*, s:o*, s:s, s:s, s:I, s:s, s:s, s:s*, s:s*}", "kind",
+    return json_pack("{s:s, s:s*, s:s*, s:o*, s:s, s:s, s:I, s:s, s:s, s:s*, s:s*, s:s*}", "kind",
                      event_kind_name(denial->kind), "host", query->name ? denial->name : NULL,
                      "addr", query->addr ? ip_text(query->addr).text : NULL, "port",
                      query->port ? json_integer(query->port) : NULL, "code",
@@ -93,7 +98,8 @@ static json_t *describe(const struct view *view, bool approvals, const struct de
                      (json_int_t)denial->count, "ago",
                      duration_text((query->now - denial->last) / 1000 * 1000).text, "remedy",
                      account.remedy, "rule", opens ? account.suggestion.rule : NULL, "ttl",
-                     opens ? duration_text(account.ttl).text : NULL);
+                     opens ? duration_text(account.ttl).text : NULL, "request",
+                     *denial->request ? denial->request : NULL);
 }
 
 static void write_remedy(const json_t *denial, struct evbuffer *out)
@@ -106,6 +112,13 @@ static void write_remedy(const json_t *denial, struct evbuffer *out)
                             "grants -d '{\"allow\":[\"%s\"],\"ttl\":\"%s\",\"reason\":\"WHY\"}'\n",
                             strcmp(remedy, "grant") ? "To ask for approval" : "To open it at once",
                             page_word(denial, "rule"), page_word(denial, "ttl"));
+    else if (strcmp(remedy, "ask") == 0)
+        evbuffer_add_printf(
+            out,
+            "  To ask for approval: curl " DESK_URL "grants -d '{\"allow\":[{\"host\":\"%s:%u\","
+            "\"methods\":[\"METHOD\"],\"paths\":[\"/PATH\"]}],\"reason\":\"WHY\"}'\n",
+            page_word(denial, "host"),
+            (unsigned)json_integer_value(json_object_get(denial, "port")));
     else if (strcmp(remedy, "retry") == 0)
         evbuffer_add_printf(out, "  It is allowed now: retry.\n");
     else if (strcmp(remedy, "wait") == 0)
@@ -124,6 +137,8 @@ static void write_denial(const json_t *denial, struct evbuffer *out)
         evbuffer_add_printf(out, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
     else
         evbuffer_add_printf(out, "%s", *host ? host : "a query");
+    if (*page_word(denial, "request"))
+        evbuffer_add_printf(out, " %s", page_word(denial, "request"));
     evbuffer_add_printf(out, " (%s, %s ago", page_word(denial, "kind"), page_word(denial, "ago"));
     if (count > 1)
         evbuffer_add_printf(out, ", %" JSON_INTEGER_FORMAT " times", count);

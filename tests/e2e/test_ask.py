@@ -216,6 +216,20 @@ def test_what_cannot_be_asked_for(daemon, guest):
     assert desk.request("POST", "/grants", iter([b'{"include":', b'["pypi"]}'])).status == 201
 
 
+def test_one_more_method_can_be_asked_for(daemon, guest):
+    desk = attached(daemon, guest, allow=[{"host": "example.com", "methods": ["POST"]}])
+    assert "weir.internal" in guest.run(["curl", "-s", "http://example.com/"]).stdout
+    [denial] = desk.get("/denials").json["denials"]
+    assert (denial["request"], denial["remedy"]) == ("GET /", "ask")
+    advice = re.search(r"To ask for approval: (.*)", desk.text("/denials"))[1]
+    guest.run(advice.replace("METHOD", "GET").replace("/PATH", "/"))
+    [asked] = daemon.call("GET", "/v1/requests")["requests"]
+    assert fetch(guest, "http://example.com/") is None
+    daemon.call("POST", f"/v1/requests/{asked['id']}/approve")
+    assert fetch(guest, "http://example.com/") == GREETING
+    assert fetch(guest, "http://example.com/", "-X", "PUT") is None
+
+
 def test_no_request_from_inside_opens_more_than_is_grantable(daemon, new_guest):
     """Its twin is allowed outright all that it may open for itself."""
     rng, guest, twin = random.Random(7), new_guest(), new_guest()
