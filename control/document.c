@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "policy/origin.h"
 #include "sandbox/event.h"
-#include "sandbox/petition.h"
 
 #define REASON_MAX 1024
 
@@ -206,9 +205,8 @@ static bool read_spent(json_t *spent, struct view *view, struct error *err)
     const char *name;
     json_t *sum;
 
-    if (spent && (!json_is_object(spent) || json_object_size(spent) > BUDGETS_MAX))
-        return fail(err, ERROR_INVALID,
-                    "spent must be an object of at most %d numbers, as in an export", BUDGETS_MAX);
+    if (spent && !json_is_object(spent))
+        return fail(err, ERROR_INVALID, "spent must be an object of numbers, as in an export");
     json_object_foreach(spent, name, sum)
         if (!json_is_integer(sum) || json_integer_value(sum) < 0 ||
             json_integer_value(sum) > INT64_MAX / 2)
