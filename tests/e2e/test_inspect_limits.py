@@ -6,8 +6,9 @@ import pytest
 
 from lab.inspection import BROKEN, HOST, Inspected, has_head
 from lab.origins import readable
+from lab.wait import wait_for
 
-ENHANCE_YOUR_CALM = 11
+REFUSED_STREAM, ENHANCE_YOUR_CALM = 7, 11
 HEAD = f"POST / HTTP/1.1\r\nHost: {HOST}\r\n"
 CHUNKED = HEAD + "Transfer-Encoding: chunked\r\n\r\n"
 REQUEST = [(":method", "POST"), (":scheme", "https"), (":authority", HOST), (":path", "/")]
@@ -116,3 +117,14 @@ def test_streams_and_origin_connections_are_bounded(box):
     for _ in range(2):
         assert first.read().start == "GET /"
         first.respond(200)
+
+
+def test_a_stream_past_the_limit_is_refused_and_all_descriptors_return(box):
+    before, listener, client = box.client.run.descriptors(), box.origin("h2"), box.connect("h2")
+    for _ in range(129):
+        client.request("POST /", end=False)
+    assert client.read().reset == REFUSED_STREAM
+    assert box.event(code="limit")["reason"].startswith("it has more than 128 streams")
+    assert listener.take().read(has_head).start == "POST /"
+    client.close()
+    wait_for(lambda: box.client.run.descriptors() == before, "the sockets to close")

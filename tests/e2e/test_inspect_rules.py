@@ -185,7 +185,7 @@ def test_a_handler_learns_who_asks_and_the_client_cannot_forge_it(inspected, lab
     path = lab.new_folder("handler") / "socket"
     url = {"unix": f"unix:{path}", "plain": f"http://{RAW.v4}:8000/base/",
            "h2": "https://hook.example.net:8000/base"}[kind]
-    box = inspected(mode, {"allow": [{"host": HOST, "forward": "hook"}]},
+    box = inspected(mode, {"allow": [{"host": HOST, "forward": "hook", "inject": INJECT}]},
                     {"name": "hook", "url": url})
     origin, client = box.origin(back_for(front)), box.connect(front)
     got = ask(client, "GET /down")
@@ -203,7 +203,8 @@ def test_a_handler_learns_who_asks_and_the_client_cannot_forge_it(inspected, lab
     assert [seen.values(f"weir-{name}") for name in ("sandbox", "host", "scheme")] == [
         ["agent"], [HOST], ["http" if front == "plain" else "https"]]
     assert mode == "run" or seen.values("weir-labels") == ['{"team":"a"}']
-    assert "forged" not in str(seen)
+    assert "forged" not in str(seen) and TOKEN not in str(seen)
+    assert seen.values("x-api-key") == ["fixed"]
     handler.respond(202, body=b"handled")
     assert client.read().body == b"handled"
     assert box.event(status=202)["handler"] == "hook"
@@ -266,6 +267,19 @@ def test_an_update_ends_just_the_requests_that_it_denies(inspected, front, back)
 
     box.daemon.set(box.client, allow=["open.example.net"])
     assert (client.read(stream=stream).whole, origin.read(stream=stream).whole) == (False, False)
+
+
+def test_an_update_ends_a_websocket(inspected):
+    box, upgrade = inspected("serve"), [("Connection", "Upgrade"), ("Upgrade", "websocket")]
+    client, origin = box.pair("h1", "h1", "GET /v1/socket", upgrade)
+    origin.read()
+    origin.respond(101, upgrade)
+    assert client.read(has_head).start == 101
+    box.daemon.set(box.client, allow=POLICY["allow"])
+    client.send(b"alive")
+    assert origin.input.read(5) == b"alive"
+    box.daemon.set(box.client, allow=POLICY["allow"][1:])
+    assert (client.rest(), origin.rest()) == (b"", b"")
 
 
 @pytest.mark.parametrize("change", ["inspect", "address", "detach", "stop"])
