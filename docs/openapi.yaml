@@ -852,6 +852,11 @@ components:
         grant: {type: string}
         revision: {type: integer}
         labels: {$ref: "#/components/schemas/Labels"}
+        method: {type: string, description: Of an inspected request.}
+        path: {type: string, description: Without the query.}
+        status: {type: integer}
+        injected: {type: array, items: {type: string}, description: The names of headers.}
+        handler: {type: string}
         count: {type: integer, description: Of the events that were lost.}
         actor: {type: string}
         action: {type: string}

@@ -29,4 +29,5 @@ the lab's own PID namespace, which ends when the test process does, however that
     docker.py    a Docker engine on the host, its containers, and `weir docker`
     podman.py    Podman on the host, with weir among its CNI plugins
     tls.py       certificates and ClientHellos
+    inspection.py  a sandbox with request rules, and scripted ends in HTTP/1 and HTTP/2
 """
