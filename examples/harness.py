@@ -10,7 +10,7 @@ SANDBOX is attached to weir already, and EXEC is what runs a command in it, such
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import weir
@@ -42,8 +42,9 @@ class Harness:
     def perform(self, step: Step) -> str:
         """Runs one step, and returns what the model reads."""
         # The grant ends with the block, and its flows are cut; if this process dies, it lapses.
-        with (self.sandbox.grant(self.package_host, reason="install step") if step.is_install
-              else nullcontext()):
+        with ExitStack() as this_step:
+            if step.is_install:
+                this_step.enter_context(self.sandbox.grant(self.package_host, reason="install"))
             status, output = self.shell(step.command)
         if status != 0:
             # To the tool a denial looks like an outage. This page says what it was, and what to do.

@@ -1,7 +1,7 @@
 /*
- * Where a sandbox finds the desk, weir's own HTTP server for it. Its addresses lie in ranges that no
- * policy opens and that nothing is assigned in, and are not link-local, so a guest sends them along
- * its default route.
+ * Where a sandbox finds the desk, weir's own HTTP server for it. Its addresses lie in ranges that
+ * no policy opens and no network uses. They are not link-local, so a guest sends to them along its
+ * default route.
  */
 #pragma once
 
