@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "http/syntax.h"
+#include "policy/answer.h"
 #include "proxy/desk/hint.h"
 #include "proxy/inspect/session.h"
 
@@ -104,6 +105,20 @@ static void write_place(const struct session *session, struct writer *out)
         writer_printf(out, ":%u", flow->wanted.port);
 }
 
+static void write_suggestion(const struct exchange *exchange, const struct verdict *verdict,
+                             struct writer *out)
+{
+    const struct flow *flow = exchange->session->flow;
+    const struct http_head *head = &exchange->request;
+    struct query query = {.name = &flow->name, .port = flow->wanted.port};
+    struct request_head request = {head->method, head->path, span_skip(head->query, 1),
+                                   head->headers, head->count + head->dropped};
+    struct request_suggestion suggestion;
+
+    if (policy_suggest_request(&query, verdict, &request, &suggestion))
+        writer_printf(out, "The rule that would allow it: %s\n", suggestion.rule);
+}
+
 void reply_denial(struct exchange *exchange, unsigned status, const struct verdict *verdict)
 {
     const struct http_head *request = &exchange->request;
@@ -124,6 +139,7 @@ void reply_denial(struct exchange *exchange, unsigned status, const struct verdi
         text_escape(span_str(verdict->rule->reason), rule, sizeof(rule));
         writer_printf(&out, "Its reason: %s\n", rule);
     }
+    write_suggestion(exchange, verdict, &out);
     if (verdict->code == CODE_NO_RULE)
         desk_write_hint(exchange->session->flow->sandbox, &out);
     reply_text(exchange, status, writer_span(&out));
