@@ -83,8 +83,8 @@ static bool agree(const struct claim *a, const struct claim *b)
 {
     const struct request_rule *one = a->rule->request, *other = b->rule->request;
 
-    return a->injection ? same_value(a->injection, b->injection)
-                        : strcmp(one->normal_actions, other->normal_actions) == 0;
+    return a->injection && b->injection ? same_value(a->injection, b->injection)
+                                        : strcmp(one->normal_actions, other->normal_actions) == 0;
 }
 
 static void contest(struct claim *held, struct claim claim)
