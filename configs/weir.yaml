@@ -40,7 +40,7 @@
 # Add `password_file: FILE` for the user in the URL. `resolve` is auto, weir or proxy.
 #upstream_proxy:
 #  url: http://proxy.example.com:3128
-#  no_proxy: [corp.example.com, 10.0.0.0/8]
+#  no_proxy: [corp.example.com, 198.51.100.0/24, "2001:db8::/32"]
 #  resolve: auto
 
 # The audit log. It is rotated at max_size, and `keep` older files stay.
