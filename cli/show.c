@@ -4,6 +4,24 @@
 #include "cli/load.h"
 #include "cli/style.h"
 
+static void add_limits(struct table *table, json_t *sandbox)
+{
+    const json_t *uploaded = json_object_get(json_object_get(sandbox, "usage"), "uploaded");
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(json_object_get(sandbox, "limits"), key, value) {
+        table_add(table, "%s", key);
+        if (strcmp(key, "upload_total") == 0 && json_is_string(value))
+            table_add(table, "%lld bytes of %s", json_integer_value(uploaded),
+                      json_string_value(value));
+        else if (json_is_integer(value))
+            table_add(table, "at most %lld", json_integer_value(value));
+        else
+            table_add_value(table, value);
+    }
+}
+
 static bool print_facts(json_t *sandbox)
 {
     static const char *const keys[] = {"id",      "interface", "addresses", "mac",    "group",
@@ -14,6 +32,7 @@ static bool print_facts(json_t *sandbox)
         table_add(&table, "%s", keys[i]);
         table_add_value(&table, json_object_get(sandbox, keys[i]));
     }
+    add_limits(&table, sandbox);
     return table_print(&table, "");
 }
 

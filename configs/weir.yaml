@@ -33,6 +33,17 @@
 #ask: true
 #ask_timeout: 15m
 
+# What each sandbox may use at most; a policy can only lower these. The first four show the
+# defaults, and the others have none. See docs/limits.md.
+#limits:
+#  connections: 8192
+#  new_per_second: 100000
+#  dns_per_second: 1000000
+#  events_per_second: 50000
+#  kernel_flows: 50000
+#  bandwidth: 100MB/s
+#  upload_total: 10GB
+
 # Where allowed names are asked, as ADDRESS or ADDRESS:PORT. The default is /etc/resolv.conf.
 #dns_servers: [192.0.2.53, "[2001:db8::53]:5353"]
 

@@ -4,6 +4,7 @@
 
 #include "base/duration.h"
 #include "base/file.h"
+#include "base/size.h"
 #include "base/text.h"
 #include "control/config_reader.h"
 #include "control/upstream.h"
@@ -60,28 +61,27 @@ static bool read_keep(struct reader *reader, const struct node *node, void *fiel
 
 static bool read_size(struct reader *reader, const struct node *node, void *field)
 {
-    static const struct {
-        const char *name;
-        uint64_t bytes;
-    } units[] = {{"", 1},           {"b", 1},           {"kb", 1000},
-                 {"mb", 1000000},   {"gb", 1000000000}, {"kib", 1U << 10},
-                 {"mib", 1U << 20}, {"gib", 1U << 30}};
     struct span text;
-    uint64_t number;
 
-    if (!scalar(reader, node, &text))
-        return false;
+    return scalar(reader, node, &text) && size_parse(text, field, reader->err);
+}
 
-    size_t digits = strspn((const char *)text.data, "0123456789");
+static bool read_limit(struct reader *reader, const struct node *node, void *field)
+{
+    struct span text;
 
-    for (size_t i = 0; i < ARRAY_LEN(units); i++) {
-        if (span_is_nocase(span_trim(span_skip(text, digits)), units[i].name) &&
-            span_to_uint(span_head(text, digits), INT64_MAX / units[i].bytes, &number)) {
-            *(uint64_t *)field = number * units[i].bytes;
-            return true;
-        }
-    }
-    return invalid(reader, "\"%s\" is not a size, such as 100MB or 1GiB", quoted(text).text);
+    return scalar(reader, node, &text) &&
+           limit_parse((enum limit)((uint64_t *)field - reader->config->limits.of), text, field,
+                       reader->err);
+}
+
+static bool read_limits(struct reader *reader, const struct node *node, void *field)
+{
+    struct key keys[LIMIT_COUNT + 1] = {0};
+
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        keys[limit] = (struct key){limit_key(limit), read_limit, limit * sizeof(uint64_t)};
+    return read_map(reader, node, keys, field);
 }
 
 static bool read_endpoint(struct reader *reader, const struct node *node, void *field)
@@ -322,6 +322,7 @@ static bool read_config(struct reader *reader, const struct node *root)
         {"fast_path", read_fast_path, 0},
         {"ask", read_flag, AT(ask)},
         {"ask_timeout", read_ask_timeout, AT(ask_timeout)},
+        {"limits", read_limits, AT(limits.of)},
         {"dns_servers", read_dns_servers, 0},
         {"upstream_proxy", read_upstream, 0},
         {"audit", read_audit, 0},

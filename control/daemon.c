@@ -105,6 +105,7 @@ static bool make_engine(struct daemon *daemon, struct error *err)
                     .guards = config->guards.items,
                     .guard_count = config->guards.count},
         .ask_timeout = config->ask_timeout,
+        .limits = config->limits,
         .dns_servers = config->dns_servers,
         .upstream = &config->upstream,
         .ceilings = config->ceilings.items,
@@ -252,7 +253,8 @@ bool daemon_run(const struct config *config, struct error *err)
 {
     struct daemon daemon = {.config = config, .signals = -1};
     bool ok = database_open(&daemon.db, config->state_dir, err) &&
-              gateway_open(&daemon.gateway, config->port, config->workers, err);
+              gateway_open(&daemon.gateway, config->port, config->workers, err) &&
+              gateway_open_busy(&daemon.gateway, err);
 
     if (ok) {
         gateway_open_uplink(&daemon.gateway, !config->no_fast_path);

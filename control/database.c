@@ -27,6 +27,8 @@ static const char *const MIGRATIONS[] = {
     "ALTER TABLE policies RENAME COLUMN from_file TO source;"
     "ALTER TABLE lists RENAME COLUMN from_file TO source;"
     "CREATE TABLE fleet (record TEXT NOT NULL, confirmed INTEGER NOT NULL);",
+
+    "CREATE TABLE uploads (owner INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);",
 };
 
 static bool sql_failure(const struct database *db, struct error *err)

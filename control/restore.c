@@ -88,6 +88,23 @@ static bool read_pin(void *sandbox, sqlite3_stmt *row, struct error *err)
     return sandbox_pin(sandbox, &address, &name) || fail_memory(err);
 }
 
+static bool read_upload(void *sandbox, sqlite3_stmt *row, struct error *err)
+{
+    (void)err;
+    ((struct sandbox *)sandbox)->share.uploaded = (uint64_t)sqlite3_column_int64(row, 0);
+    return true;
+}
+
+static bool read_traces(struct database *db, struct sandbox *sandbox, struct error *err)
+{
+    const struct sql_value owner[] = {SQL_NUMBER(sandbox->owner)};
+
+    return database_query(db, "SELECT address, name FROM pins WHERE owner = ?", owner, read_pin,
+                          sandbox, err) &&
+           database_query(db, "SELECT bytes FROM uploads WHERE owner = ?", owner, read_upload,
+                          sandbox, err);
+}
+
 static struct view *read_view(struct database *db, sqlite3_stmt *row, struct error *err)
 {
     AUTO_JSON json_t *document = column_json(row, 4, err);
@@ -121,12 +138,11 @@ static bool read_sandbox(void *context, sqlite3_stmt *row, struct error *err)
     if (!column_id(row, 1, &id, err))
         return false;
 
-    bool ok = (view = read_view(restoring->db, row, err)) &&
-              update_attach(update, &id, view, true, (uint32_t)owner, err) &&
-              database_query(restoring->db, "SELECT address, name FROM pins WHERE owner = ?",
-                             SQL_ARGS(SQL_NUMBER(owner)), read_pin,
-                             update->changes.items[update->changes.count - 1].sandbox, err) &&
-              update_apply(update, err);
+    bool ok =
+        (view = read_view(restoring->db, row, err)) &&
+        update_attach(update, &id, view, true, (uint32_t)owner, err) &&
+        read_traces(restoring->db, update->changes.items[update->changes.count - 1].sandbox, err) &&
+        update_apply(update, err);
 
     update_free(update);
     return ok || fail_within(err, "cannot restore sandbox %s", id.text);

@@ -135,6 +135,7 @@ static bool write_sandbox(struct database *db, struct sandbox *sandbox, const st
     if (!to)
         return database_run(db, "DELETE FROM sandboxes WHERE owner = ?", owner, err) &&
                database_run(db, "DELETE FROM grants WHERE owner = ?", owner, err) &&
+               database_run(db, "DELETE FROM uploads WHERE owner = ?", owner, err) &&
                database_run(db, "DELETE FROM pins WHERE owner = ?", owner, err);
 
     bool same = from && from->attachment == to->attachment && from->policy == to->policy &&
@@ -250,6 +251,17 @@ static void on_pinned(void *db, struct sandbox *sandbox, const struct ip *addres
         log_line("%s: cannot store a pin: %s", sandbox->id.text, err.message);
 }
 
+static void on_uploaded(void *db, const struct sandbox *sandbox)
+{
+    struct error err;
+
+    if (!database_run(
+            db, "REPLACE INTO uploads VALUES (?, ?)",
+            SQL_ARGS(SQL_NUMBER(sandbox->owner), SQL_NUMBER((int64_t)sandbox->share.uploaded)),
+            &err))
+        log_line("%s: cannot store its count of bytes uploaded: %s", sandbox->id.text, err.message);
+}
+
 static void on_forget_interface(void *db, uint32_t ifindex)
 {
     struct error err;
@@ -261,7 +273,8 @@ static void on_forget_interface(void *db, uint32_t ifindex)
 
 void store_connect(struct database *db, struct registry *registry)
 {
-    registry_set_store(registry, (struct store_hooks){db, persist, on_pinned, on_forget_interface});
+    registry_set_store(
+        registry, (struct store_hooks){db, persist, on_pinned, on_uploaded, on_forget_interface});
 }
 
 static bool clear(void *db, struct error *err)
@@ -269,6 +282,7 @@ static bool clear(void *db, struct error *err)
     return database_run(db, "DELETE FROM sandboxes", NULL, err) &&
            database_run(db, "DELETE FROM grants", NULL, err) &&
            database_run(db, "DELETE FROM pins", NULL, err) &&
+           database_run(db, "DELETE FROM uploads", NULL, err) &&
            database_run(db, "DELETE FROM interfaces", NULL, err);
 }
 

@@ -789,6 +789,20 @@ components:
           type: array
           items: {type: string}
           description: There only if a request rule lacks its secret, handler or CA.
+        limits:
+          type: object
+          description: Those in force, from the policy, the ceilings and the host.
+          properties:
+            connections: {type: integer}
+            new_per_second: {type: integer}
+            dns_per_second: {type: integer}
+            bandwidth: {type: string}
+            upload_total: {type: string}
+        usage:
+          type: object
+          properties:
+            connections: {type: integer, description: Open in the proxy and on the fast path.}
+            uploaded: {type: integer, description: Bytes sent under an upload_total.}
         host_ceilings: {$ref: "#/components/schemas/Ids"}
         named_policies:
           type: object

@@ -34,14 +34,24 @@ static void cut(void *context, const struct update *update)
 }
 
 /* A proxied flow takes two descriptors, and the usual soft limit is 1,024. */
-static void raise_file_limit(void)
+static uint64_t raise_file_limit(void)
 {
-    struct rlimit limit;
+    struct rlimit limit = {0};
 
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+    return limit.rlim_cur;
+}
+
+static struct means means_for(const struct gateway *gateway)
+{
+    return (struct means){
+        .descriptors = raise_file_limit(),
+        .memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+        .workers = gateway->workers,
+    };
 }
 
 static bool add_udp_relay(struct worker *worker, const struct gateway *gateway, struct error *err)
@@ -61,7 +71,6 @@ static bool add_udp_relay(struct worker *worker, const struct gateway *gateway, 
 static bool add_fast_path(struct engine *engine, const struct engine_config *config,
                           struct error *err)
 {
-    static const int no_listeners[LISTENER_COUNT] = {-1, -1, -1, -1};
     struct worker *worker = &engine->workers[engine->worker_count++];
     struct fast_config fast = {
         .dns = &worker->proxy.dns,
@@ -72,8 +81,7 @@ static bool add_fast_path(struct engine *engine, const struct engine_config *con
         .ledger = config->ledger,
     };
 
-    return worker_init(worker, engine->registry, engine->cache, config->dns_servers, no_listeners,
-                       err) &&
+    return worker_init(worker, engine->registry, engine->cache, config->dns_servers, err) &&
            (worker->fast = fast_new(&fast, err)) != NULL;
 }
 
@@ -84,6 +92,8 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
         .loop = engine->loop = config->loop,
         .audit = engine->audit = audit_open(&config->audit, err),
         .ruleset = config->ruleset,
+        .limits = config->limits,
+        .means = means_for(gateway),
         .upstream = config->upstream,
         .nft_fd = gateway->fds[GATEWAY_NFT],
         .log_fd = gateway->fds[GATEWAY_LOG],
@@ -108,7 +118,11 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
 
         engine->workers[i].proxy.kit = &engine->provisions->kit;
         if (!worker_init(&engine->workers[i], engine->registry, engine->cache, config->dns_servers,
-                         &gateway->fds[GATEWAY_LISTENERS + i * LISTENER_COUNT], err))
+                         err) ||
+            !worker_listen(&engine->workers[i],
+                           &gateway->fds[GATEWAY_LISTENERS + i * LISTENER_COUNT], err) ||
+            (gateway->has_busy &&
+             !worker_listen(&engine->workers[i], &gateway->busy[(size_t)i * LISTENER_COUNT], err)))
             return false;
     }
     if (gateway->fast.queue != QUEUE_BY_NOTHING)
@@ -122,7 +136,6 @@ struct engine *engine_new(const struct engine_config *config, struct error *err)
     struct engine *engine =
         calloc(1, sizeof(*engine) + (config->gateway->workers + 1) * sizeof(struct worker));
 
-    raise_file_limit();
     if (engine ? assemble(engine, config, err) : fail_memory(err))
         return engine;
     engine_free(engine);
@@ -154,8 +167,11 @@ void engine_free(struct engine *engine)
         return;
     for (unsigned i = 0; i < engine->worker_count; i++)
         worker_stop(&engine->workers[i]);
-    if (engine->started)
+    if (engine->started) {
+        MAP_FOREACH(struct sandbox, sandbox, registry_sandboxes(engine->registry))
+            share_refresh(sandbox);
         registry_flush_events(engine->registry);
+    }
     loop_run_tasks(engine->loop);
     for (unsigned i = 0; i < engine->worker_count; i++)
         worker_free(&engine->workers[i]);

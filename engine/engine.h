@@ -18,6 +18,7 @@ struct engine_config {
     struct provisions *provisions; /* open */
     struct audit_config audit;
     struct ruleset_config ruleset; /* its port and fast path are taken from the gateway */
+    struct limits limits;          /* the operator's; 0 for the usual ones */
     const char *dns_servers;       /* "ADDRESS[:PORT],...", or NULL for /etc/resolv.conf */
     const struct upstream_settings *upstream; /* or NULL */
     const struct id *ceilings;

@@ -1,6 +1,7 @@
 #include "engine/gateway.h"
 
 #include <errno.h>
+#include <linux/filter.h>
 #include <linux/netlink.h>
 #include <sched.h>
 
@@ -15,7 +16,8 @@
 #include "proxy/socket.h"
 
 #define BACKLOG 4096
-#define DATAGRAM_BUFFER (1U << 20)
+#define DATAGRAM_BUFFER (4U << 20)
+#define CALM_BYTES_MAX 512 /* of a query; large ones would fill a buffer sooner */
 
 unsigned gateway_default_workers(unsigned most)
 {
@@ -80,6 +82,41 @@ bool gateway_open(struct gateway *gateway, uint16_t port, unsigned workers, stru
     return ok;
 }
 
+/* The program picks a socket by its place in the order of opening: the calm ones come first. */
+static bool steer(int fd, unsigned workers)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LDX | BPF_IMM, workers),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_MARK)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, MARK_BUSY, 3, 0),
+        BPF_STMT(BPF_LD | BPF_W | BPF_LEN, 0),
+        BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, CALM_BYTES_MAX, 1, 0),
+        BPF_STMT(BPF_LDX | BPF_IMM, 0),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_RANDOM)),
+        BPF_STMT(BPF_ALU | BPF_MOD | BPF_K, workers),
+        BPF_STMT(BPF_ALU | BPF_ADD | BPF_X, 0),
+        BPF_STMT(BPF_RET | BPF_A, 0),
+    };
+    struct sock_fprog program = {ARRAY_LEN(code), code};
+
+    return fd < 0 ||
+           setsockopt(fd, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &program, sizeof(program)) == 0;
+}
+
+bool gateway_open_busy(struct gateway *gateway, struct error *err)
+{
+    gateway->has_busy = true;
+    for (size_t i = 0; i < ARRAY_LEN(gateway->busy); i++)
+        gateway->busy[i] = -1;
+    for (unsigned i = 0; i < gateway->workers * LISTENER_COUNT; i++)
+        if (!open_listener(&gateway->busy[i], i % LISTENER_COUNT, gateway->port, err))
+            return false;
+    for (enum listener kind = 0; kind < LISTENER_COUNT; kind++)
+        if (!steer(gateway->busy[kind], gateway->workers))
+            return fail_errno(err, "cannot keep busy sandboxes apart at the listeners");
+    return true;
+}
+
 static bool open_fast_path(struct gateway *gateway, struct error *err)
 {
     int *fds = gateway->fds;
@@ -124,4 +161,6 @@ void gateway_close(struct gateway *gateway)
 {
     for (size_t i = 0; i < GATEWAY_FDS; i++)
         close_fd(&gateway->fds[i]);
+    for (size_t i = 0; gateway->has_busy && i < ARRAY_LEN(gateway->busy); i++)
+        close_fd(&gateway->busy[i]);
 }

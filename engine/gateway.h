@@ -2,6 +2,10 @@
  * The sockets that the engine needs in the network namespace where the sandboxes' links end. For
  * the daemon that is its own; `weir run` opens them in a namespace of their own, and passes them
  * out.
+ *
+ * The daemon's workers have two sets of listeners on one port. The rules mark the queries and SYNs
+ * that a sandbox sends above a modest rate, and those go to the busy set. So a flood can fill only
+ * queues that quiet sandboxes do not use.
  */
 #pragma once
 
@@ -42,6 +46,8 @@ struct gateway {
     unsigned workers;
     struct fast_features fast;
     int fds[GATEWAY_FDS]; /* -1 where there is none, as for IPv6 on a kernel without it */
+    bool has_busy;
+    int busy[WORKERS_MAX * LISTENER_COUNT];
 };
 
 /* One worker for each processor that this process may use, up to `most`. */
@@ -53,6 +59,8 @@ MUST_USE bool gateway_open(struct gateway *gateway, uint16_t port, unsigned work
 /* Adds what a gateway that forwards needs. With `fast_path`, that is turned on if the kernel can
  * run it; if not, the log says why. */
 void gateway_open_uplink(struct gateway *gateway, bool fast_path);
+
+MUST_USE bool gateway_open_busy(struct gateway *gateway, struct error *err);
 
 /* Adds what a gateway with no uplink needs. */
 MUST_USE bool gateway_open_relay(struct gateway *gateway, struct error *err);

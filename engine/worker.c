@@ -3,26 +3,23 @@
 #include "base/thread.h"
 
 #define PER_WAKE 32
-#define WHOLE_QUEUE 8192 /* more than a listener can hold */
+#define WHOLE_QUEUE 16384 /* more than a listener can hold */
 
-static void serve(struct worker *worker, enum listener kind, unsigned limit)
+static void serve(const struct listening *listener, unsigned limit)
 {
-    int fd = worker->listeners[kind];
+    struct proxy *proxy = &listener->worker->proxy;
 
-    if (fd >= 0 && kind <= LISTEN_TCP6)
-        proxy_accept(&worker->proxy, fd, limit);
-    else if (fd >= 0)
-        dns_serve_datagrams(&worker->proxy.dns, fd, limit);
+    if (listener->kind <= LISTEN_TCP6)
+        proxy_accept(proxy, listener->fd, limit);
+    else
+        dns_serve_datagrams(&proxy->dns, listener->fd, limit);
 }
 
-static void on_ready(int fd, short what, void *context)
+static void on_ready(int fd, short what, void *listener)
 {
-    struct worker *worker = context;
-
+    (void)fd;
     (void)what;
-    for (enum listener kind = 0; kind < LISTENER_COUNT; kind++)
-        if (worker->listeners[kind] == fd)
-            serve(worker, kind, PER_WAKE);
+    serve(listener, PER_WAKE);
 }
 
 static void on_cut(struct task *task)
@@ -43,8 +40,8 @@ static void on_cut(struct task *task)
             desk_close(&worker->proxy.desk, change->sandbox);
     }
     /* What a detached sandbox left in the queues is refused now, while its address is nobody's. */
-    for (enum listener kind = 0; detaches && kind < LISTENER_COUNT; kind++)
-        serve(worker, kind, WHOLE_QUEUE);
+    for (size_t i = 0; detaches && i < worker->listener_count; i++)
+        serve(&worker->listeners[i], WHOLE_QUEUE);
     if (detaches)
         dns_close_streams(&worker->proxy.dns, false);
     sem_post(&worker->cut_done);
@@ -56,24 +53,34 @@ static void on_stop(struct task *task)
 }
 
 bool worker_init(struct worker *worker, struct registry *registry, struct dns_cache *cache,
-                 const char *dns_servers, const int *listeners, struct error *err)
+                 const char *dns_servers, struct error *err)
 {
     struct dns_server *dns = &worker->proxy.dns;
 
-    worker->listeners = listeners;
     worker->cut.run = on_cut;
     worker->stop.run = on_stop;
     sem_init(&worker->cut_done, 0, 0);
     worker->proxy.mark_dials = !registry_config(registry)->ruleset.relay;
     dns->directory = registry_directory(registry);
     proxy_init(&worker->proxy);
-    if (!(dns->loop = loop_new(err)) ||
-        !(dns->resolver = resolver_new(dns->loop, cache, dns_servers, err)))
-        return false;
-    for (enum listener kind = 0; kind < LISTENER_COUNT; kind++)
-        if (listeners[kind] >= 0 &&
-            !(worker->events[kind] = loop_watch(dns->loop, listeners[kind], on_ready, worker)))
+    return (dns->loop = loop_new(err)) &&
+           (dns->resolver = resolver_new(dns->loop, cache, dns_servers, err));
+}
+
+bool worker_listen(struct worker *worker, const int *fds, struct error *err)
+{
+    for (enum listener kind = 0; kind < LISTENER_COUNT; kind++) {
+        if (fds[kind] < 0)
+            continue;
+
+        struct listening *listener = &worker->listeners[worker->listener_count++];
+
+        *listener =
+            (struct listening){worker, kind, fds[kind],
+                               loop_watch(worker->proxy.dns.loop, fds[kind], on_ready, listener)};
+        if (!listener->event)
             return fail_memory(err);
+    }
     return true;
 }
 
@@ -123,8 +130,8 @@ void worker_free(struct worker *worker)
 
     if (loop)
         loop_run_tasks(loop);
-    for (enum listener kind = 0; kind < LISTENER_COUNT; kind++)
-        event_release(worker->events[kind]);
+    for (size_t i = 0; i < worker->listener_count; i++)
+        event_release(worker->listeners[i].event);
     loop_free(loop);
     sem_destroy(&worker->cut_done);
 }

@@ -14,8 +14,13 @@ struct worker {
     struct udp_relay *udp; /* or NULL; one worker has it */
     struct doors *doors;   /* likewise */
     struct fast *fast;     /* likewise, and that one has no listeners */
-    const int *listeners;
-    struct event *events[LISTENER_COUNT];
+    struct listening {
+        struct worker *worker;
+        enum listener kind;
+        int fd;
+        struct event *event;
+    } listeners[2 * LISTENER_COUNT];
+    size_t listener_count;
     pthread_t thread;
     bool running;
 
@@ -26,7 +31,10 @@ struct worker {
 
 /* `worker` is zeroed. Call worker_free() even if this fails. */
 MUST_USE bool worker_init(struct worker *worker, struct registry *registry, struct dns_cache *cache,
-                          const char *dns_servers, const int *listeners, struct error *err);
+                          const char *dns_servers, struct error *err);
+
+/* Adds a set of LISTENER_COUNT sockets, which it borrows: the calm one, or the busy one. */
+MUST_USE bool worker_listen(struct worker *worker, const int *fds, struct error *err);
 MUST_USE bool worker_start(struct worker *worker, struct error *err);
 
 /* Has the worker cut what the update denies; and waits until it has. */

@@ -13,9 +13,13 @@
 
 #include "nft/rule.h"
 
-extern const struct chain_plan ARRIVAL_CHAINS[], VERDICT_CHAINS[], DELIVERY_CHAINS[], FAST_CHAINS[];
+extern const struct chain_plan ARRIVAL_CHAINS[], VERDICT_CHAINS[], DELIVERY_CHAINS[], FAST_CHAINS[],
+    LIMIT_CHAINS[];
 
 #define PRIORITY_BEFORE_TRACKING (-290)
+
+/* For each sandbox: 500 a second, and 2,000 in a burst. */
+#define MAY_REFUSE below_rate(SET_REFUSED, 500, 2000)
 
 #define FROM_MEMBER in(SET_MEMBERS, IIF, SADDR)
 #define TO_MEMBER in(SET_MEMBERS, OIF, DADDR)
@@ -30,3 +34,4 @@ extern const struct chain_plan ARRIVAL_CHAINS[], VERDICT_CHAINS[], DELIVERY_CHAI
 #define IS_PROXIED masked(CT_MARK, MARK_KIND_MASK, MARK_PROXIED)
 #define IS_FAST has(CT_MARK, MARK_FAST_BITS)
 #define IS_RELAYED has(CT_MARK, MARK_RELAYED)
+#define IS_METERED in(SET_METERED, OWNER)

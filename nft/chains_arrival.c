@@ -3,6 +3,8 @@
 
 #include <netinet/icmp6.h>
 
+#include "policy/decide.h"
+
 #define PRIORITY_AFTER_TRACKING (-190)
 #define PRIORITY_BEFORE_OTHER_NAT (-180)
 
@@ -51,6 +53,7 @@ static void to_gateway(const struct chain *c)
 
 static void prerouting(const struct chain *c)
 {
+    RULE(c, IS_METERED, JUMP("meter"));
     /* The forward hook sees to these. */
     RULE(c, has(CT_MARK, MARK_OPEN), is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), IS_TCP,
          lacks(TCP_FLAGS, TH_SYN), in(SET_OWNED, OWNER, SADDR), ACCEPT);
@@ -63,7 +66,8 @@ static void egress(const struct chain *c)
     RULE(c, IS_UNTRACKED, DROP);
     RULE(c, IS_RELATED, JUMP("related"));
     RULE(c, IS_REPLY, GOTO("answering"));
-    RULE(c, not_in(SET_OWNED, OWNER, SADDR), JUMP("adopt"));
+    RULE(c, not_in(SET_OWNED, OWNER, SADDR), JUMP("admit"));
+    RULE(c, IS_UDP, is(DPORT, DNS_PORT), JUMP("query"));
     RULE(c, IS_PROXIED, IS_OPEN, ACCEPT);
     RULE(c, IS_FAST, GOTO("fast_arrival"));
     RULE(c, is(SCRATCH, MARK_ORDER | MARK_WATCHED), IS_FIRST, IS_PROXIED, assign(SCRATCH, 0),

@@ -15,6 +15,8 @@ static void input(const struct chain *c)
 
 static void to_host(const struct chain *c)
 {
+    RULE(c, IS_FIRST, IS_TCP, IS_PROXIED, JUMP("lane"));
+    RULE(c, IS_UDP, IS_PROXIED, JUMP("lane"));
     RULE(c, IS_PROXIED, has(CT_STATUS, IPS_DST_NAT), is(DPORT, c->config->port), ACCEPT);
     if (c->config->relay)
         RULE(c, IS_RELAYED, has(CT_STATUS, IPS_DST_NAT), ACCEPT);
@@ -87,6 +89,7 @@ static void output(const struct chain *c)
 static void dialling(const struct chain *c)
 {
     RULE(c, IS_OPEN, ACCEPT);
+    RULE(c, is(CT_MARK, 0), assign(CT_MARK, MARK_DIALLED));
     RULE(c, named(OIFNAME, "lo"), IS_TCP, IS_SYN, GOTO("bounce"));
     RULE(c, in(SET_OWNERS, DADDR), GOTO("bounce"));
     rule_if_closed(c, OIF, "bounce");
@@ -104,6 +107,7 @@ static void notices(const struct chain *c)
 
 static void from_host(const struct chain *c)
 {
+    RULE(c, IS_METERED, IS_PROXIED, IS_TCP, JUMP("meter"));
     RULE(c, IS_PROXIED, IS_REPLY, in(SET_OWNED, OWNER, DADDR), ACCEPT);
     /* Where the host will not forward a SYN of the fast path, the next one finds the proxy. */
     RULE(c, masked(CT_MARK, MARK_KIND_MASK, MARK_WATCHED), lacks(CT_STATUS, IPS_SEEN_REPLY), DROP);

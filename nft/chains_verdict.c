@@ -5,8 +5,6 @@
 #include "policy/route.h"
 
 /* For each sandbox, per second and in a burst. */
-#define REFUSAL_RATE 500
-#define REFUSAL_BURST 2000
 #define LOG_RATE 5000
 #define LOG_BURST 20000
 
@@ -182,8 +180,7 @@ static void older_tcp(const struct chain *c)
  * is a first packet. */
 static void stale(const struct chain *c)
 {
-    RULE(c, below_rate(SET_REFUSED, REFUSAL_RATE, REFUSAL_BURST),
-         log_to(c->config->port, LOG_STALE));
+    RULE(c, MAY_REFUSE, log_to(c->config->port, LOG_STALE));
     RULE(c, DROP);
 }
 
@@ -255,10 +252,8 @@ static void refuse_logged(const struct chain *c, const char *prefix)
     RULE(c, fetch(SCRATCH, SET_OWNERS, FLOW_SADDR));
     RULE(c, is(SCRATCH, 0), DROP);
     RULE(c, assign(SCRATCH, 0));
-    RULE(c, IS_REPLY, below_rate(SET_REFUSED, REFUSAL_RATE, REFUSAL_BURST),
-         log_to(c->config->port, LOG_CUT), GOTO("bounce"));
-    RULE(c, is(CT_DIRECTION, IP_CT_DIR_ORIGINAL),
-         below_rate(SET_REFUSED, REFUSAL_RATE, REFUSAL_BURST), log_to(c->config->port, prefix),
+    RULE(c, IS_REPLY, MAY_REFUSE, log_to(c->config->port, LOG_CUT), GOTO("bounce"));
+    RULE(c, is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), MAY_REFUSE, log_to(c->config->port, prefix),
          GOTO("bounce"));
     RULE(c, count_in(LOST_COUNTER), DROP);
 }

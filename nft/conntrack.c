@@ -25,27 +25,14 @@ static void put_tuple(struct nlmsghdr *request, uint16_t type, uint8_t protocol,
     mnl_attr_nest_end(request, tuple);
 }
 
-/* Takes NULL too. */
-static const struct nlattr *child(const struct nlattr *nest, uint16_t type)
-{
-    const struct nlattr *attribute;
-
-    if (!nest)
-        return NULL;
-    mnl_attr_for_each_nested(attribute, nest)
-        if (mnl_attr_get_type(attribute) == type)
-            return attribute;
-    return NULL;
-}
-
 static bool read_end(const struct nlattr *tuple, enum ip_family family, bool destination,
                      struct endpoint *out)
 {
     const struct nlattr *address =
-        child(child(tuple, CTA_TUPLE_IP),
-              (family == IP_V4 ? CTA_IP_V4_SRC : CTA_IP_V6_SRC) + destination);
+        netlink_child(netlink_child(tuple, CTA_TUPLE_IP),
+                      (family == IP_V4 ? CTA_IP_V4_SRC : CTA_IP_V6_SRC) + destination);
     const struct nlattr *port =
-        child(child(tuple, CTA_TUPLE_PROTO), CTA_PROTO_SRC_PORT + destination);
+        netlink_child(netlink_child(tuple, CTA_TUPLE_PROTO), CTA_PROTO_SRC_PORT + destination);
 
     *out = (struct endpoint){.ip.family = family};
     if (!address || mnl_attr_get_payload_len(address) != ip_size(&out->ip) || !port ||
@@ -65,7 +52,7 @@ static int read_destination(const struct nlmsghdr *message, void *context)
     return read_end(top[CTA_TUPLE_ORIG], out->ip.family, true, out) ? MNL_CB_OK : MNL_CB_ERROR;
 }
 
-static struct nlmsghdr *begin(char *buffer, uint16_t type, enum ip_family family)
+struct nlmsghdr *conntrack_request(char *buffer, uint16_t type, enum ip_family family)
 {
     struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
     struct nfgenmsg *header = mnl_nlmsg_put_extra_header(request, sizeof(*header));
@@ -79,7 +66,7 @@ bool conntrack_destination(int fd, const struct endpoint *peer, const struct end
                            struct endpoint *out)
 {
     NETLINK_BUFFER(buffer, NETLINK_REQUEST_SIZE) = {0};
-    struct nlmsghdr *request = begin(buffer, IPCTNL_MSG_CT_GET, peer->ip.family);
+    struct nlmsghdr *request = conntrack_request(buffer, IPCTNL_MSG_CT_GET, peer->ip.family);
 
     put_tuple(request, CTA_TUPLE_REPLY, IPPROTO_UDP, local, peer);
     *out = (struct endpoint){.ip.family = peer->ip.family};
@@ -89,7 +76,7 @@ bool conntrack_destination(int fd, const struct endpoint *peer, const struct end
 static struct nlmsghdr *begin_tcp(char *buffer, uint16_t type, const struct endpoint *from,
                                   const struct endpoint *to)
 {
-    struct nlmsghdr *request = begin(buffer, type, from->ip.family);
+    struct nlmsghdr *request = conntrack_request(buffer, type, from->ip.family);
 
     put_tuple(request, CTA_TUPLE_ORIG, IPPROTO_TCP, from, to);
     return request;
@@ -113,12 +100,6 @@ bool conntrack_mark_tcp(int fd, const struct endpoint *from, const struct endpoi
     return netlink_talk(fd, request, NULL, NULL);
 }
 
-static uint64_t read_count(const struct nlattr *count)
-{
-    return count && mnl_attr_validate(count, MNL_TYPE_U64) == 0 ? be64toh(mnl_attr_get_u64(count))
-                                                                : 0;
-}
-
 static int read_tracked(const struct nlmsghdr *message, void *context)
 {
     const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
@@ -129,8 +110,9 @@ static int read_tracked(const struct nlmsghdr *message, void *context)
     netlink_attributes(message, sizeof(*header), top, ARRAY_LEN(top));
     *out = (struct tracked){.mark = top[CTA_MARK] ? ntohl(mnl_attr_get_u32(top[CTA_MARK])) : 0};
     for (size_t i = 0; i < 2; i++) {
-        out->packets[i] = read_count(child(top[CTA_COUNTERS_ORIG + i], CTA_COUNTERS_PACKETS));
-        out->bytes[i] = read_count(child(top[CTA_COUNTERS_ORIG + i], CTA_COUNTERS_BYTES));
+        out->packets[i] =
+            netlink_u64(netlink_child(top[CTA_COUNTERS_ORIG + i], CTA_COUNTERS_PACKETS));
+        out->bytes[i] = netlink_u64(netlink_child(top[CTA_COUNTERS_ORIG + i], CTA_COUNTERS_BYTES));
     }
     return read_end(top[CTA_TUPLE_ORIG], family, false, &out->from) &&
                    read_end(top[CTA_TUPLE_ORIG], family, true, &out->to)
@@ -168,7 +150,7 @@ static int collect(const struct nlmsghdr *message, void *context)
 bool conntrack_list(int fd, uint32_t bits, tracked_list *out)
 {
     NETLINK_BUFFER(buffer, NETLINK_REQUEST_SIZE) = {0};
-    struct nlmsghdr *request = begin(buffer, IPCTNL_MSG_CT_GET, IP_NONE);
+    struct nlmsghdr *request = conntrack_request(buffer, IPCTNL_MSG_CT_GET, IP_NONE);
 
     request->nlmsg_flags = NLM_F_DUMP;
     mnl_attr_put_u32(request, CTA_MARK, htonl(bits));

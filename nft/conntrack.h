@@ -33,4 +33,7 @@ MUST_USE bool conntrack_find_tcp(int fd, const struct endpoint *from, const stru
 /* Appends the entries whose marks have all these bits. */
 MUST_USE bool conntrack_list(int fd, uint32_t bits, tracked_list *out);
 
+/* Starts a request of type IPCTNL_MSG_*; with IP_NONE, about any family. */
+struct nlmsghdr *conntrack_request(char *buffer, uint16_t type, enum ip_family family);
+
 bool conntrack_is_reachable(int fd);

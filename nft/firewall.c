@@ -303,6 +303,22 @@ void firewall_stage(struct firewall *firewall, struct footprint *from, struct fo
     }
 }
 
+void firewall_stage_meters(struct firewall *firewall, const struct meter_change *change)
+{
+    meters_stage(&firewall->writer, change);
+}
+
+void firewall_stage_bar(struct firewall *firewall, uint32_t owner, int64_t until)
+{
+    struct element element = element_of(SET_FULL, owner_mark(owner), NULL);
+
+    /* One with a deadline can be deleted whether or not it is there. */
+    element.deadline = until ? until : 1;
+    element_delete(&firewall->writer, &element);
+    if (until)
+        element_add(&firewall->writer, &element);
+}
+
 bool firewall_commit(struct firewall *firewall, struct error *err)
 {
     elements_end_sorting(&firewall->writer);

@@ -72,6 +72,10 @@ void firewall_stage_table(struct firewall *firewall);
 
 /* Either footprint may be NULL. */
 void firewall_stage(struct firewall *firewall, struct footprint *from, struct footprint *to);
+void firewall_stage_meters(struct firewall *firewall, const struct meter_change *change);
+
+/* Refuses the owner's new flows until a deadline; with 0, no longer. */
+void firewall_stage_bar(struct firewall *firewall, uint32_t owner, int64_t until);
 MUST_USE bool firewall_commit(struct firewall *firewall, struct error *err);
 
 /* Whether there are address lists that nothing uses; and their removal, with nothing staged. */

@@ -10,6 +10,9 @@
 #define MARK_PROXIED 1U
 #define MARK_RELAYED 2U /* beside MARK_PROXIED: UDP that is for the relay, not for the resolver */
 
+/* The whole mark of a connection that the proxy made. */
+#define MARK_DIALLED 2U
+
 /* The fast path. */
 #define MARK_FAST_BITS 12U
 #define MARK_WATCHED 4U /* every packet is queued */

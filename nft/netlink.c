@@ -1,5 +1,6 @@
 #include "nft/netlink.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -59,6 +60,32 @@ void netlink_attributes(const struct nlmsghdr *message, size_t offset, const str
     mnl_attr_for_each(attribute, message, offset)
         if (mnl_attr_get_type(attribute) < count)
             table[mnl_attr_get_type(attribute)] = attribute;
+}
+
+const struct nlattr *netlink_child(const struct nlattr *nest, uint16_t type)
+{
+    const struct nlattr *attribute;
+
+    if (!nest)
+        return NULL;
+    mnl_attr_for_each_nested(attribute, nest)
+        if (mnl_attr_get_type(attribute) == type)
+            return attribute;
+    return NULL;
+}
+
+uint32_t netlink_u32(const struct nlattr *number)
+{
+    return number && mnl_attr_validate(number, MNL_TYPE_U32) == 0
+               ? be32toh(mnl_attr_get_u32(number))
+               : 0;
+}
+
+uint64_t netlink_u64(const struct nlattr *number)
+{
+    return number && mnl_attr_validate(number, MNL_TYPE_U64) == 0
+               ? be64toh(mnl_attr_get_u64(number))
+               : 0;
 }
 
 int netlink_each_element(const struct nlmsghdr *message,

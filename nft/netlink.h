@@ -28,6 +28,11 @@ MUST_USE bool netlink_talk(int fd, struct nlmsghdr *request, mnl_cb_t each, void
 void netlink_attributes(const struct nlmsghdr *message, size_t offset, const struct nlattr **table,
                         size_t count);
 
+/* Each takes NULL too, and gives NULL or 0 for what is not there. Numbers are in network order. */
+const struct nlattr *netlink_child(const struct nlattr *nest, uint16_t type);
+uint32_t netlink_u32(const struct nlattr *number);
+uint64_t netlink_u64(const struct nlattr *number);
+
 /* Visits the elements of an nftables set in a reply, and returns MNL_CB_OK or MNL_CB_ERROR. */
 int netlink_each_element(const struct nlmsghdr *message,
                          int (*visit)(struct nftnl_set_elem *element, void *context),

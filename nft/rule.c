@@ -330,6 +330,14 @@ static void emit_touch(struct builder *b, const struct term *term)
     set_bytes(b, NFTNL_EXPR_DYNSET_EXPR, limit, 0);
 }
 
+static void emit_meter(struct builder *b, const struct term *term)
+{
+    load_key(b, term);
+    begin(b, "objref");
+    set_u32(b, NFTNL_EXPR_OBJREF_SET_SREG, NFT_REG32_00);
+    set_text(b, NFTNL_EXPR_OBJREF_SET_NAME, set_name(term->set).text);
+}
+
 static void emit_log(struct builder *b, const struct term *term)
 {
     begin(b, "log");
@@ -423,7 +431,7 @@ static void (*const EMITTERS[])(struct builder *, const struct term *) = {
     [TERM_LOOKUP] = emit_lookup,     [TERM_ASSIGN] = emit_assign, [TERM_FLAG] = emit_flag,
     [TERM_TOUCH] = emit_touch,       [TERM_LOG] = emit_log,       [TERM_COUNT] = emit_count,
     [TERM_REDIRECT] = emit_redirect, [TERM_REJECT] = emit_reject, [TERM_VERDICT] = emit_verdict,
-    [TERM_NOTRACK] = emit_notrack,   [TERM_QUEUE] = emit_queue,
+    [TERM_NOTRACK] = emit_notrack,   [TERM_QUEUE] = emit_queue,   [TERM_METER] = emit_meter,
 };
 
 static void add_one(const struct chain *chain, const struct term *terms, enum ip_family family,

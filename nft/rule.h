@@ -70,6 +70,7 @@ enum term_kind {
     TERM_ASSIGN,
     TERM_FLAG,
     TERM_TOUCH,
+    TERM_METER,
     TERM_LOG,
     TERM_COUNT,
     TERM_REDIRECT,
@@ -106,6 +107,7 @@ struct term {
 #define named(source, pattern) {TERM_NAME, {source}, .text = (pattern)} /* may end in a star */
 #define in(s, ...) {TERM_LOOKUP, {__VA_ARGS__}, .set = (s), .bits = -1}
 #define not_in(s, ...) {TERM_LOOKUP, {__VA_ARGS__}, .set = (s), .negated = true, .bits = -1}
+#define over(meter) {TERM_METER, {OWNER}, .set = SET_METERS + (meter), .bits = -1}
 #define unwrapped_in(s, wrapper) \
     {TERM_LOOKUP, {WRAPPED_DADDR}, .set = (s), .bits = -1, .prefix = (wrapper)}
 

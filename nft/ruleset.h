@@ -18,6 +18,9 @@
 #define MARK_INJECTED 0x77656973U
 #define MARK_ORDER 0x77656980U
 
+/* The mark on a packet that is for the busy listeners. */
+#define MARK_BUSY 0x77656974U
+
 /* The counter of packets that a rate limit kept out of the log. */
 #define LOST_COUNTER "lost"
 
@@ -35,6 +38,13 @@
 #define LOG_STALE                                                                                  \
     "stale"           /* a SYN for the proxy, on the ports of a connection that is still tracked */
 #define LOG_CUT "cut" /* refused on its way back to the sandbox */
+
+/* Refused for a limit. */
+#define LOG_OVER_NEW "over_new"
+#define LOG_OVER_DNS "over_dns"
+#define LOG_OVER_OPEN "over_open"
+#define LOG_OVER_UPLOAD "over_upload"
+#define LOG_OVER_SHARE "over_share"
 
 /* Where the UDP relay listens, given the port of the other listeners. */
 #define RELAY_PORT(port) ((uint16_t)((port) + 1))
@@ -71,6 +81,7 @@ struct ruleset_config {
     bool no_desk;              /* see policy/desk.h */
     const char *const *guards; /* interface names, which may end in a star */
     size_t guard_count;
+    uint64_t new_per_second, dns_per_second; /* for each sandbox */
     struct fast_features fast;
 };
 

@@ -12,6 +12,7 @@
 #include "base/clock.h"
 
 #define METER_TIMEOUT_MS 60000
+#define PAUSE_MS 100
 #define BUSY_TIMEOUT_MS 180000 /* longer than connection tracking keeps a silent UDP flow */
 #define PILE_SIZE 32
 #define ELEMENT_LIST_MAX 60000 /* an attribute's length has 16 bits */
@@ -57,6 +58,13 @@ static const struct shape SHAPES[] = {
     {SET_STARTED, "started", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
     {SET_QUEUED, "queued", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
     {SET_LEASES, "leases", {MARK}, NFT_SET_TIMEOUT, false, 0, 0},
+    {SET_OPENED, "opened", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
+    {SET_ASKED, "asked", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
+    {SET_CALM, "calm", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
+    {SET_PAUSED, "paused", {MARK}, DYNAMIC, false, 0, PAUSE_MS},
+    {SET_FULL, "full", {MARK}, NFT_SET_TIMEOUT, false, 0, 0},
+    {SET_METERED, "metered", {MARK}, 0, false, 0, 0},
+    {SET_METERS, "meters", {MARK}, NFT_SET_OBJECT, false, 1, 0},
     {SET_PORTS_OTHER, "ports_other", {MARK}, NFT_SET_MAP, false, 0, 0},
     {SET_LISTS, "lists", {MARK}, NFT_SET_MAP, false, 1, 0},
     {SET_VIEW, "view", {MARK}, TIMED_MAP, false, 1, 0},
@@ -144,6 +152,8 @@ static bool describe_set(struct nftnl_set *set, enum set_id id)
         nftnl_set_set_u32(set, NFTNL_SET_DATA_TYPE, MARK);
         nftnl_set_set_u32(set, NFTNL_SET_DATA_LEN, sizeof(uint32_t));
     }
+    if (shape->flags & NFT_SET_OBJECT)
+        nftnl_set_set_u32(set, NFTNL_SET_OBJ_TYPE, meter_type(id - SET_METERS));
     if (shape->timeout)
         nftnl_set_set_u64(set, NFTNL_SET_TIMEOUT, shape->timeout);
     return nftnl_set_set_str(set, NFTNL_SET_TABLE, TABLE_NAME) == 0 &&
@@ -228,7 +238,8 @@ static struct nlattr *start_list(struct nlmsghdr *message, enum set_id set)
 }
 
 static void put_element(struct nlmsghdr *message, struct nlattr *list,
-                        const struct element *element, bool with_value, int64_t timeout)
+                        const struct element *element, bool with_value, int64_t timeout,
+                        const char *object)
 {
     struct nlattr *nest = mnl_attr_nest_start(message, NFTA_LIST_ELEM);
 
@@ -237,6 +248,8 @@ static void put_element(struct nlmsghdr *message, struct nlattr *list,
         mnl_attr_put_u32(message, NFTA_SET_ELEM_FLAGS, htonl(NFT_SET_ELEM_INTERVAL_END));
     if (with_value && (shape_of(element->set)->flags & NFT_SET_MAP))
         put_data(message, NFTA_SET_ELEM_DATA, &element->value, sizeof(element->value));
+    if (object)
+        mnl_attr_put_strz(message, NFTA_SET_ELEM_OBJREF, object);
     if (timeout)
         mnl_attr_put_u64(message, NFTA_SET_ELEM_TIMEOUT, htobe64((uint64_t)timeout));
     mnl_attr_nest_end(message, nest);
@@ -260,7 +273,7 @@ static void write_element(struct element_writer *writer, uint16_t type,
     }
     if (message)
         put_element(message, (struct nlattr *)(void *)(batch->data + writer->list), element,
-                    type == NFT_MSG_NEWSETELEM, timeout);
+                    type == NFT_MSG_NEWSETELEM, timeout, NULL);
 }
 
 static void write_addition(struct element_writer *writer, const struct element *element)
@@ -311,6 +324,15 @@ void element_add(struct element_writer *writer, const struct element *element)
         write_pile(writer, pile);
 }
 
+void element_add_object(struct element_writer *writer, const struct element *element,
+                        const char *object)
+{
+    struct nlmsghdr *message = batch_message(writer->batch, NFT_MSG_NEWSETELEM, NFPROTO_INET, 0);
+
+    if (message)
+        put_element(message, start_list(message, element->set), element, false, 0, object);
+}
+
 void element_delete(struct element_writer *writer, const struct element *element)
 {
     /* Deleting what has just timed out would fail the batch; adding what is there does not. */
@@ -325,6 +347,6 @@ bool element_exists(int fd, const struct element *element)
     struct nlmsghdr *request =
         nftnl_nlmsg_build_hdr(buffer, NFT_MSG_GETSETELEM, NFPROTO_INET, 0, 0);
 
-    put_element(request, start_list(request, element->set), element, false, 0);
+    put_element(request, start_list(request, element->set), element, false, 0, NULL);
     return netlink_talk(fd, request, NULL, NULL) || errno != ENOENT;
 }

@@ -19,6 +19,7 @@
 
 #include "base/mac.h"
 #include "nft/batch.h"
+#include "nft/meters.h"
 
 #define TIER_COUNT 5
 #define LIST_SLOTS 8
@@ -30,26 +31,33 @@
 
 /* The IPv6 twin of a set follows it: see set_for(). */
 enum set_id {
-    SET_CLOSED,                        /* interface: nothing passes it but from and to members */
-    SET_MEMBERS,                       /* interface . address */
-    SET_OWNERS = SET_MEMBERS + 2,      /* address -> owner */
-    SET_OWNED = SET_OWNERS + 2,        /* owner . address */
-    SET_SERVICES = SET_OWNED + 2,      /* owner . address . port */
-    SET_GROUPS = SET_SERVICES + 2,     /* address -> group */
-    SET_NEVER = SET_GROUPS + 2,        /* address ranges */
-    SET_BUSY = SET_NEVER + 2,          /* owner . address: UDP flows that a pin lets pass */
-    SET_GROUPED = SET_BUSY + 2,        /* owner . group */
-    SET_HOST4,                         /* address: the host's, to know their wrapped forms */
-    SET_REFUSED,                       /* owner: the rate of its refusals */
-    SET_LOGGED,                        /* owner: the rate of its new flows */
-    SET_STARTED,                       /* owner: the rate of SYNs that the fast path is offered */
-    SET_QUEUED,                        /* owner: the rate of its other packets there */
-    SET_LEASES,                        /* owner: times out when the first of its grants ends */
-    SET_PORTS_OTHER,                   /* plan -> route, where no PORTS map has one */
-    SET_LISTS,                         /* by slot, filled from the first: owner -> table */
-    SET_VIEW = SET_LISTS + LIST_SLOTS, /* by tier */
-    SET_PINS = SET_VIEW + TIER_COUNT,  /* by tier, with twins: owner . address -> plan */
-    SET_PORTS = SET_PINS + 2 * TIER_COUNT,          /* by length: plan . protocol . port -> route */
+    SET_CLOSED,                    /* interface: nothing passes it but from and to members */
+    SET_MEMBERS,                   /* interface . address */
+    SET_OWNERS = SET_MEMBERS + 2,  /* address -> owner */
+    SET_OWNED = SET_OWNERS + 2,    /* owner . address */
+    SET_SERVICES = SET_OWNED + 2,  /* owner . address . port */
+    SET_GROUPS = SET_SERVICES + 2, /* address -> group */
+    SET_NEVER = SET_GROUPS + 2,    /* address ranges */
+    SET_BUSY = SET_NEVER + 2,      /* owner . address: UDP flows that a pin lets pass */
+    SET_GROUPED = SET_BUSY + 2,    /* owner . group */
+    SET_HOST4,                     /* address: the host's, to know their wrapped forms */
+    SET_REFUSED,                   /* owner: the rate of its refusals */
+    SET_LOGGED,                    /* owner: the rate of its new flows */
+    SET_STARTED,                   /* owner: the rate of SYNs that the fast path is offered */
+    SET_QUEUED,                    /* owner: the rate of its other packets there */
+    SET_LEASES,                    /* owner: times out when the first of its grants ends */
+    SET_OPENED,                    /* owner: the rate of its new flows, allowed or not */
+    SET_ASKED,                     /* owner: the rate of its DNS queries */
+    SET_CALM,                      /* owner: the rate of what it brings to the calm listeners */
+    SET_PAUSED,                    /* owner: it has just had too many flows open */
+    SET_FULL,                      /* owner: it has more than its share of connection tracking */
+    SET_METERED,                   /* owner: its bytes are counted */
+    SET_METERS,                    /* by meter: owner -> object */
+    SET_PORTS_OTHER = SET_METERS + METER_COUNT, /* plan -> route, where no PORTS map has one */
+    SET_LISTS,                                  /* by slot, filled from the first: owner -> table */
+    SET_VIEW = SET_LISTS + LIST_SLOTS,          /* by tier */
+    SET_PINS = SET_VIEW + TIER_COUNT,           /* by tier, with twins: owner . address -> plan */
+    SET_PORTS = SET_PINS + 2 * TIER_COUNT,      /* by length: plan . protocol . port -> route */
     SET_ROUTES4 = SET_PORTS + 16 / PORT_STRIDE + 1, /* by length: table . address -> plan */
     SET_ROUTES6 = SET_ROUTES4 + 32 / V4_STRIDE + 1,
 
@@ -118,6 +126,10 @@ struct element_writer {
 
 void element_add(struct element_writer *writer, const struct element *element);
 void element_delete(struct element_writer *writer, const struct element *element);
+
+/* For a map of objects. It is written at once, even while sorting. */
+void element_add_object(struct element_writer *writer, const struct element *element,
+                        const char *object);
 
 /*
  * Between these calls, elements may only be added, and are written a set at a time. For each

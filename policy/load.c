@@ -15,16 +15,16 @@ enum {
     KEY_TESTS,
     KEY_GRANTABLE,
     KEY_UPSTREAM,
+    KEY_LIMITS,
     KEY_COUNT
 };
 
 static const struct key_names KEYS = {
-    .known =
-        (const char *const[]){"default", "mode", "dns", "on_deny", "version", "include", "allow",
-                              "deny", "intercept", "tests", "grantable", "upstream", NULL},
-    .unsupported = (const char *const[]){"limits", NULL},
+    .known = (const char *const[]){"default", "mode", "dns", "on_deny", "version", "include",
+                                   "allow", "deny", "intercept", "tests", "grantable", "upstream",
+                                   "limits", NULL},
     .hint = "a policy has the keys version, default, mode, dns, on_deny, include, allow, deny, "
-            "intercept, grantable, upstream and tests",
+            "intercept, grantable, upstream, limits and tests",
 };
 
 static bool load_version(struct loader *loader, const struct node *node)
@@ -105,6 +105,8 @@ static void load_root(struct loader *loader, const struct node *root)
             load_version(loader, values[key]);
         else if (key == KEY_UPSTREAM)
             load_upstream(loader, values[key]);
+        else if (key == KEY_LIMITS)
+            load_limits(loader, values[key]);
         else if (key == KEY_TESTS)
             load_tests(loader, values[key]);
         else if (key == KEY_GRANTABLE)

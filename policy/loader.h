@@ -63,6 +63,7 @@ bool load_upstream(struct loader *loader, const struct node *node);
 bool load_upstream_parts(struct loader *loader, struct span url, const struct node *const parts[3]);
 
 void load_tests(struct loader *loader, const struct node *map);
+void load_limits(struct loader *loader, const struct node *map);
 bool load_grantable(struct loader *loader, enum side side, const struct node *node);
 
 /* Loads one entry of `allow` or `deny`, in the short or the long form. */

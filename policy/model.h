@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "policy/grantable.h"
+#include "policy/limits.h"
 #include "policy/ruleset.h"
 #include "policy/stack.h"
 
@@ -42,6 +43,7 @@ struct policy {
     bool settings[SETTING_COUNT];
     bool states_default;
     struct upstream_proxy *upstream; /* or NULL */
+    struct limits limits;
     ARRAY(struct grantable) grantable;
     ARRAY(struct list_rule) lists;
     struct ruleset rules[SIDE_COUNT];
@@ -80,6 +82,9 @@ MUST_USE bool policy_lists_to_json(const struct policy *policy, json_t *denies);
 
 /* Adds the key `upstream` to a normal form, if the policy has it. */
 MUST_USE bool upstream_to_json(const struct policy *policy, json_t *document, bool whole);
+
+/* The same for `limits`. */
+MUST_USE bool policy_limits_to_json(const struct policy *policy, json_t *document);
 
 struct bound_list {
     struct list *list;

@@ -114,7 +114,7 @@ json_t *rule_to_json(const struct rule *rule, bool whole)
 
 size_t policy_count_values(const struct policy *policy)
 {
-    const size_t frame = 32, long_form = 7;
+    const size_t frame = 48, long_form = 7;
     size_t count = frame + policy->includes.count + long_form * policy->lists.count +
                    (frame + GRANTABLE_MAX_PORTS) * policy->grantable.count;
 
@@ -206,7 +206,8 @@ static json_t *normal_form(const struct policy *policy, bool whole)
             return NULL;
     }
     return add_lists(object, policy, whole) && grantable_to_json(policy, object) &&
-                   upstream_to_json(policy, object, whole) && add_tests(object, policy)
+                   upstream_to_json(policy, object, whole) &&
+                   policy_limits_to_json(policy, object) && add_tests(object, policy)
                ? json_incref(object)
                : NULL;
 }

@@ -41,6 +41,7 @@ struct dial {
 
     /* Those before `tried` have been; `connecting` of them still are. */
     unsigned count, tried, connecting;
+    unsigned extras; /* of the sandbox's QUOTA_FLOWS, for attempts beside the first */
     struct attempt attempts[CANDIDATES_MAX];
 };
 
@@ -59,6 +60,8 @@ void dial_abandon(struct dial *dial)
         return;
     for (unsigned i = 0; i < dial->tried; i++)
         stop_attempt(&dial->attempts[i]);
+    for (; dial->extras; dial->extras--)
+        sandbox_give_back(dial->plan.sandbox, QUOTA_FLOWS);
     name_search_cancel(&dial->search);
     detour_abandon(dial->detour);
     event_del(&dial->timer);
@@ -166,6 +169,15 @@ static struct attempt *next_attempt(struct dial *dial)
     return next;
 }
 
+/* Each attempt has a descriptor. A sandbox that can have no more gives up its oldest. */
+static void make_room(struct dial *dial)
+{
+    if (dial->connecting > dial->extras && sandbox_take(dial->plan.sandbox, QUOTA_FLOWS))
+        dial->extras++;
+    for (unsigned i = 0; dial->connecting > dial->extras; i++)
+        stop_attempt(&dial->attempts[i]);
+}
+
 static bool try_next(struct dial *dial, struct view *view)
 {
     struct attempt *attempt = next_attempt(dial);
@@ -177,6 +189,7 @@ static bool try_next(struct dial *dial, struct view *view)
         return false;
     if (dial->has_upstream && upstream_at(plan, view, &attempt->address))
         return false; /* no_proxy has another of the name's addresses, but not this one */
+    make_room(dial);
     if ((attempt->fd = open_socket(dial, &attempt->address)) < 0) {
         dial->error = socket_failure(errno);
         return false;

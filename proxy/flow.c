@@ -40,6 +40,31 @@ void flow_drop_server(struct flow *flow)
     *server = (struct side){.fd = -1, .total = server->total};
 }
 
+/* Takes or gives back one of a quota. Returns whether the flow has what it needs. */
+static bool hold(struct flow *flow, enum quota quota, bool *holds, bool needs)
+{
+    if (*holds && !needs)
+        sandbox_give_back(flow->sandbox, quota);
+    *holds = needs && (*holds || sandbox_take(flow->sandbox, quota));
+    return *holds == needs;
+}
+
+/* Buffers that a flow keeps between its turns count against its sandbox. */
+static void account_for_buffers(struct flow *flow)
+{
+    bool keeps = flow->sides[CLIENT].buffer || flow->sides[SERVER].buffer;
+
+    if (hold(flow, QUOTA_UNJUDGED, &flow->holds_unjudged, keeps && flow->phase == PHASE_WAITING) &&
+        hold(flow, QUOTA_STALLED, &flow->holds_stalled, keeps && flow->phase == PHASE_ADMITTED))
+        return;
+    flow->logged_end = !flow->announced;
+    proxy_log_limit(flow->sandbox, &flow->wanted,
+                    flow->phase == PHASE_WAITING
+                        ? "too many of its connections have sent part of a hello or a request"
+                        : "too many of its connections hold bytes that cannot move on");
+    flow->phase = PHASE_RESET;
+}
+
 static void flow_free(struct flow *flow, bool reset)
 {
     session_free(flow->session);
@@ -49,6 +74,8 @@ static void flow_free(struct flow *flow, bool reset)
     close_side(flow, &flow->sides[SERVER], reset);
     flow_stop_timer(flow);
     proxy_delist(flow);
+    hold(flow, QUOTA_UNJUDGED, &flow->holds_unjudged, false);
+    hold(flow, QUOTA_STALLED, &flow->holds_stalled, false);
     sandbox_give_back(flow->sandbox, QUOTA_FLOWS);
     sandbox_unref(flow->sandbox);
     free(flow->refusal);
@@ -137,6 +164,7 @@ void flow_run(struct flow *flow)
         if (flow->phase < PHASE_DRAINING && is_over(flow))
             flow->phase = PHASE_DRAINING;
     }
+    account_for_buffers(flow);
     if (flow->phase == PHASE_RESET || is_deadlocked(client, server) ||
         is_deadlocked(server, client))
         flow_free(flow, true);

@@ -85,6 +85,7 @@ struct flow {
     enum phase phase;
     bool in_grace; /* the timer is for dialling unasked, not yet for giving up */
     uint8_t drain_polls;
+    bool holds_unjudged, holds_stalled; /* one of the quota of that name */
 
     bool by_door; /* it is allowed for as long as the sandbox is attached */
     bool inward;  /* its server is in the sandbox, so it is not logged */
@@ -149,6 +150,7 @@ bool proxy_accept_with(struct proxy *proxy, int listener, admit_fn admit, void *
 /* Takes one of the sandbox's QUOTA_FLOWS, or else logs the connection and resets it. */
 MUST_USE bool proxy_take_quota(struct sandbox *sandbox, int fd, const struct endpoint *wanted,
                                const char *shortage);
+void proxy_log_limit(struct sandbox *sandbox, const struct endpoint *wanted, const char *reason);
 MUST_USE bool proxy_enlist(struct flow *flow);
 void proxy_delist(struct flow *flow);
 

@@ -105,19 +105,23 @@ static bool original_destination(int fd, enum ip_family family, struct endpoint 
            endpoint_from_sockaddr(&address.any, out);
 }
 
+void proxy_log_limit(struct sandbox *sandbox, const struct endpoint *wanted, const char *reason)
+{
+    struct audit_event event = {
+        .kind = EVENT_TCP,
+        .verdict = refusal(CODE_LIMIT, reason),
+        .flow = sandbox_query(sandbox, wanted, PROTO_TCP),
+    };
+
+    sandbox_emit(sandbox, NULL, &event);
+}
+
 bool proxy_take_quota(struct sandbox *sandbox, int fd, const struct endpoint *wanted,
                       const char *shortage)
 {
     if (!shortage && sandbox_take(sandbox, QUOTA_FLOWS))
         return true;
-
-    struct audit_event event = {
-        .kind = EVENT_TCP,
-        .verdict = refusal(CODE_LIMIT, shortage ? shortage : "it has too many connections open"),
-        .flow = sandbox_query(sandbox, wanted, PROTO_TCP),
-    };
-
-    sandbox_emit(sandbox, NULL, &event);
+    proxy_log_limit(sandbox, wanted, shortage ? shortage : "it has too many connections open");
     reset_socket(fd);
     return false;
 }

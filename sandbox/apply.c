@@ -101,6 +101,7 @@ static bool program(const struct update *update, struct error *err)
             firewall_stage(registry->firewall, NULL,
                            &registry_link(registry, change->after->attachment->ifindex)->footprint);
         imprint_stage(registry->firewall, &change->sandbox->imprint);
+        share_stage(change->sandbox, change->after);
     }
     if (firewall_commit(registry->firewall, err))
         return true;
@@ -129,6 +130,7 @@ static void swap_view(struct registry *registry, const struct change *change)
     if (brings_attachment(change->before, change->after))
         groups_announce(&registry->groups, change->after->attachment);
     imprint_settle(registry->firewall, &sandbox->imprint, true);
+    share_settle(sandbox, change->after);
     expiry_schedule(sandbox);
     self_grants_announce(change);
     if (change->after)

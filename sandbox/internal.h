@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nft/nflog.h"
+#include "sandbox/census.h"
 #include "sandbox/host.h"
 #include "sandbox/registry.h"
 
@@ -24,6 +25,8 @@ struct registry {
     struct directory directory;
     struct groups groups;
     struct host host;
+    struct stocks stocks;
+    struct census *census; /* or NULL */
     uint32_t last_owner;
     uint64_t asks_made;
 

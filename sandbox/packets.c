@@ -2,6 +2,14 @@
 #include "nft/conntrack.h"
 #include "sandbox/internal.h"
 
+static const char *const EXCESSES[] = {
+    [LOGGED_OVER_NEW] = "it opens connections faster than its limit (new_per_second)",
+    [LOGGED_OVER_DNS] = "it sends DNS queries faster than its limit (dns_per_second)",
+    [LOGGED_OVER_OPEN] = "it has too many connections open",
+    [LOGGED_OVER_UPLOAD] = SPENT_REASON,
+    [LOGGED_OVER_SHARE] = "it holds more than its share of the kernel's table of connections",
+};
+
 /* The far end of a cut flow gets a reset from the kernel. Without one of its own, the sandbox would
  * wait for the rest of its download for ever. */
 static void send_reset(const struct registry *registry, const struct packet *packet)
@@ -19,7 +27,9 @@ static void reconcile(const struct registry *registry, enum logged_as kind,
 {
     struct verdict *verdict = &event->verdict;
 
-    if (kind == LOGGED_SERVICE || (kind == LOGGED_PASSED && !verdict_passes(verdict)))
+    if (EXCESSES[kind])
+        *verdict = refusal(CODE_LIMIT, EXCESSES[kind]);
+    else if (kind == LOGGED_SERVICE || (kind == LOGGED_PASSED && !verdict_passes(verdict)))
         *verdict = (struct verdict){.outcome = OUTCOME_ALLOW};
     else if (kind == LOGGED_GUARDED)
         *verdict = refusal(CODE_GUARDED, "it leads to the host or to another sandbox");

@@ -39,6 +39,10 @@ struct registry *registry_new(const struct registry_config *config, struct error
         .mandate = mandate_new(config, NULL, 0),
         .host = {.query = -1, .monitor = -1},
     };
+    limits_complete(&registry->config.limits);
+    registry->config.ruleset.new_per_second = registry->config.limits.of[LIMIT_NEW_PER_SECOND];
+    registry->config.ruleset.dns_per_second = registry->config.limits.of[LIMIT_DNS_PER_SECOND];
+    stocks_init(&registry->stocks, config->means);
     directory_init(&registry->directory);
     groups_init(&registry->groups);
     registry->firewall =
@@ -55,8 +59,10 @@ static bool install(struct registry *registry, struct error *err)
     host_restage(registry);
     MAP_FOREACH(struct closed_link, link, &registry->links)
         firewall_stage(registry->firewall, NULL, &link->footprint);
-    MAP_FOREACH(struct sandbox, sandbox, &registry->sandboxes)
+    MAP_FOREACH(struct sandbox, sandbox, &registry->sandboxes) {
         imprint_restage(registry->firewall, &sandbox->imprint);
+        share_restage(sandbox);
+    }
     return firewall_commit(registry->firewall, err);
 }
 
@@ -111,6 +117,8 @@ static void on_tick(int fd, short what, void *context)
         repair(registry);
     if (firewall_has_unused(registry->firewall) && !firewall_collect(registry->firewall, &err))
         log_line("cannot clear unused address lists: %s", err.message);
+    MAP_FOREACH(struct sandbox, sandbox, &registry->sandboxes)
+        share_refresh(sandbox);
     sweep(registry);
     report_lost(registry);
 }
@@ -133,10 +141,12 @@ static bool reconcile_links(struct registry *registry, struct error *err)
 bool registry_start(struct registry *registry, struct error *err)
 {
     registry->tick = event_new(loop_base(registry->config.loop), -1, EV_PERSIST, on_tick, registry);
-    registry->started = ((registry->tick && timer_start(registry->tick, TICK_SECONDS * 1000L)) ||
-                         fail_memory(err)) &&
-                        reconcile_links(registry, err) && packets_start(registry, err) &&
-                        install(registry, err);
+    registry->started =
+        ((registry->tick && timer_start(registry->tick, TICK_SECONDS * 1000L)) ||
+         fail_memory(err)) &&
+        reconcile_links(registry, err) && packets_start(registry, err) &&
+        (registry->config.ruleset.relay || (registry->census = census_new(registry, err))) &&
+        install(registry, err);
     return registry->started;
 }
 
@@ -158,6 +168,7 @@ void registry_free(struct registry *registry)
     if (!registry)
         return;
     event_release(registry->tick);
+    census_free(registry->census);
     packets_stop(registry);
     host_stop(registry);
     map_clear(&registry->sandboxes, let_go);

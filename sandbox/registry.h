@@ -59,6 +59,8 @@ struct store_hooks {
     /* A pin went into the kernel, where a flow may come to rest on it. */
     void (*pinned)(void *context, struct sandbox *sandbox, const struct ip *address,
                    const struct hostname *name);
+    /* The sandbox's count of bytes uploaded has grown. */
+    void (*uploaded)(void *context, const struct sandbox *sandbox);
     /* A closed interface was deleted. */
     void (*forget_interface)(void *context, uint32_t ifindex);
 };
@@ -75,6 +77,8 @@ struct registry_config {
     struct loop *loop;
     struct audit *audit;
     struct ruleset_config ruleset;
+    struct limits limits; /* the operator's */
+    struct means means;
     const struct upstream_settings *upstream; /* the operator's, or NULL */
     /* Borrowed NETLINK_NETFILTER sockets where the sandboxes' links are; one has the log group. */
     int nft_fd, log_fd;

@@ -2,10 +2,6 @@
 
 #include "base/clock.h"
 
-static const unsigned QUOTAS[QUOTA_COUNT] = {
-    [QUOTA_FLOWS] = 8192,     [QUOTA_VISITS] = 32,    [QUOTA_LOOKUPS] = 2048,
-    [QUOTA_UDP_FLOWS] = 2048, [QUOTA_STREAMS] = 2048, [QUOTA_WIDE_WINDOWS] = 32};
-static const struct rate ALLOWED_EVENTS = {.per_second = 50000, .burst = 100000};
 static const struct rate DENIED_EVENTS = {.per_second = 500, .burst = 2000};
 
 struct sandbox *sandbox_ref(struct sandbox *sandbox)
@@ -36,15 +32,12 @@ struct view *sandbox_view(struct sandbox *sandbox)
 
 bool sandbox_take(struct sandbox *sandbox, enum quota quota)
 {
-    if (atomic_fetch_add(&sandbox->used[quota], 1) < QUOTAS[quota])
-        return true;
-    sandbox_give_back(sandbox, quota);
-    return false;
+    return quota_take(&sandbox->quotas, quota);
 }
 
 void sandbox_give_back(struct sandbox *sandbox, enum quota quota)
 {
-    atomic_fetch_sub(&sandbox->used[quota], 1);
+    quota_give_back(&sandbox->quotas, quota);
 }
 
 static bool within_rate(struct sandbox *sandbox, const struct audit_event *event)
@@ -56,7 +49,7 @@ static bool within_rate(struct sandbox *sandbox, const struct audit_event *event
     pthread_mutex_lock(&sandbox->lock);
 
     bool keep = verdict_passes(&event->verdict) || event->end
-                    ? bucket_take(&sandbox->allowed_events, ALLOWED_EVENTS, now)
+                    ? bucket_take(&sandbox->allowed_events, sandbox->event_rate, now)
                     : bucket_take(&sandbox->denied_events, DENIED_EVENTS, now);
 
     sandbox->lost += !keep;

@@ -14,18 +14,9 @@
 #include "sandbox/groups.h"
 #include "sandbox/imprint.h"
 #include "sandbox/pins.h"
+#include "sandbox/quota.h"
+#include "sandbox/share.h"
 #include "sandbox/view.h"
-
-/* What a sandbox may hold at once. */
-enum quota {
-    QUOTA_FLOWS,        /* proxied connections, with those to the resolver */
-    QUOTA_LOOKUPS,      /* DNS queries that wait: the sandbox's, and those sent upstream for it */
-    QUOTA_UDP_FLOWS,    /* relayed ones */
-    QUOTA_STREAMS,      /* inspected HTTP/2 requests */
-    QUOTA_WIDE_WINDOWS, /* inspected HTTP/2 responses with a wide flow-control window */
-    QUOTA_VISITS,       /* connections to weir.internal */
-    QUOTA_COUNT,
-};
 
 struct sandbox {
     atomic_uint refs;
@@ -35,7 +26,8 @@ struct sandbox {
     struct directory *directory;
     struct groups *groups;
     struct audit *audit;
-    atomic_uint used[QUOTA_COUNT];
+    struct quotas quotas;
+    struct rate event_rate; /* of those that are not denials */
 
     pthread_mutex_t lock;
     struct view *view; /* the registry's thread alone changes it, and may read it unlocked */
@@ -48,6 +40,7 @@ struct sandbox {
 
     /* For the registry's thread. */
     struct imprint imprint;
+    struct share share;
     struct event *expiry;
 };
 

@@ -7,6 +7,7 @@
 #include "cli/load.h"
 #include "cli/style.h"
 #include "policy/diff/grantable.h"
+#include "policy/limits.h"
 
 #define HOSTS_IN_JSON 100
 #define HOSTS_IN_TEXT 3
@@ -120,12 +121,14 @@ json_t *changes_find(const struct stack *before, const struct stack *after, stru
     json_t *settings = stack_diff_settings(before, after);
     /* A proxy that comes, goes or moves changes who sees the traffic and where it can lead. */
     bool rerouted = json_object_get(settings, "upstream") != NULL;
-    bool differs = rerouted || json_object_get(settings, "upstream_credentials") ||
-                   json_array_size(changes) || diff.incomplete ||
-                   stack_resets(before) != stack_resets(after);
-    json_t *result = json_pack("{s:b, s:b, s:b, s:o, s:O}", "differs", differs, "opens",
-                               collection.opens || diff.incomplete || rerouted, "complete",
-                               !diff.incomplete, "settings", settings, "changes", changes);
+    bool lifted = stack_lifts_limits(before, after);
+    bool differs = rerouted || lifted || stack_lifts_limits(after, before) ||
+                   json_object_get(settings, "upstream_credentials") || json_array_size(changes) ||
+                   diff.incomplete || stack_resets(before) != stack_resets(after);
+    json_t *result =
+        json_pack("{s:b, s:b, s:b, s:o, s:O}", "differs", differs, "opens",
+                  collection.opens || diff.incomplete || rerouted || lifted, "complete",
+                  !diff.incomplete, "settings", settings, "changes", changes);
 
     if (result ? add_grantable(result, before, after, err) : fail_memory(err))
         return result;

@@ -53,6 +53,8 @@ static json_t *explain(struct sandbox *sandbox, const struct target *target)
         answer_target(sandbox->view->stack, target, clock_now(), &request, &found);
     else
         *verdict = sandbox_judge_nameless(sandbox, sandbox->view, &found.query, &pinned);
+    if (!attached && verdict_passes(verdict) && share_is_spent(sandbox))
+        *verdict = refusal(CODE_LIMIT, SPENT_REASON);
 
     AUTO_JSON json_t *answer = answer_to_json(&found);
 

@@ -57,7 +57,7 @@ static bool add_warning(json_t *document, const struct request *request, const s
            json_object_set_new(document, "warnings", json_pack("[s]", lack.message)) == 0;
 }
 
-bool reply_sandbox(struct request *request, unsigned status, const struct sandbox *sandbox,
+bool reply_sandbox(struct request *request, unsigned status, struct sandbox *sandbox,
                    struct error *err)
 {
     const struct mandate *host = registry_mandate(request->registry);
@@ -69,7 +69,7 @@ bool reply_sandbox(struct request *request, unsigned status, const struct sandbo
               stack_each_named(sandbox->view->stack, add_named, named) &&
               (registry_config(request->registry)->ruleset.no_desk ||
                json_object_set_new(document, "ask", json_string(DESK_URL)) == 0) &&
-              add_warning(document, request, sandbox->view) &&
+              add_warning(document, request, sandbox->view) && share_to_json(sandbox, document) &&
               reply_header(request, "ETag", etag_of(sandbox).text);
 
     for (size_t i = 0; ok && i < host->ceiling_count; i++)
@@ -79,7 +79,7 @@ bool reply_sandbox(struct request *request, unsigned status, const struct sandbo
 
 bool get_sandbox(struct request *request, struct error *err)
 {
-    const struct sandbox *sandbox = request_sandbox(request, err);
+    struct sandbox *sandbox = request_sandbox(request, err);
 
     return sandbox && reply_sandbox(request, 200, sandbox, err);
 }

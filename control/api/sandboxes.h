@@ -4,7 +4,7 @@
 #include "control/api/request.h"
 
 /* Answers with the sandbox, all that judges it, and its policy's ETag. */
-MUST_USE bool reply_sandbox(struct request *request, unsigned status, const struct sandbox *sandbox,
+MUST_USE bool reply_sandbox(struct request *request, unsigned status, struct sandbox *sandbox,
                             struct error *err);
 
 /* In quotes. It changes with the revision, and differs from that of any earlier holder of

@@ -84,7 +84,7 @@ static void write_state(struct writer *out, const struct api_config *config)
 
     MAP_FOREACH(struct sandbox, sandbox, registry_sandboxes(config->registry)) {
         grants += sandbox->view->grants.count;
-        flows += atomic_load(&sandbox->used[QUOTA_FLOWS]);
+        flows += quota_connections(&sandbox->quotas);
     }
     declare(out, "build_info", "The version of weir.");
     writer_str(out, "weir_build_info{version=\"" WEIR_VERSION "\"} 1\n");

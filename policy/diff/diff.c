@@ -130,7 +130,8 @@ json_t *stack_diff_settings(const struct stack *before, const struct stack *afte
                                           was ? words->off : words->on)) != 0)
             return NULL;
     }
-    return add_upstream(settings, stack_own_upstream(before), stack_own_upstream(after))
+    return add_upstream(settings, stack_own_upstream(before), stack_own_upstream(after)) &&
+                   stack_diff_limits(before, after, settings)
                ? json_incref(settings)
                : NULL;
 }

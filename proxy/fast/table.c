@@ -77,7 +77,7 @@ struct passage *passage_new(struct fast *fast, struct lodger *lodger, struct led
         return NULL;
     }
     LIST_INSERT_HEAD(&lodger->passages, passage, link);
-    passage->counted = sandbox_take(lodger->sandbox, QUOTA_FLOWS);
+    passage->counted = sandbox_take(lodger->sandbox, QUOTA_FAST_FLOWS);
     return passage;
 }
 
@@ -89,7 +89,7 @@ void passage_free(struct passage *passage)
     if (passage->stage != STAGE_WATCHED)
         TAILQ_REMOVE(&fast->by_check, passage, by_check);
     if (passage->counted)
-        sandbox_give_back(passage->lodger->sandbox, QUOTA_FLOWS);
+        sandbox_give_back(passage->lodger->sandbox, QUOTA_FAST_FLOWS);
     if (passage->entry)
         ledger_give(&fast->ledger, passage->entry);
     LIST_REMOVE(passage, link);

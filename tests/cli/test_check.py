@@ -79,8 +79,11 @@ MISTAKES = [
     ('{\n  // note\n  "deny": []\n}', "2:3", "JSON has no comments"),
     ("```yaml\nallow: []\n```\n", "1:1", "Markdown fence"),
     ('{"allow": ["a.test"', "1:20", "the text ends"),
-    *[(f"{key}: []", "1:1", f'"{key}" is not supported by this version')
-      for key in ("limits",)],
+    ("limits: []", "1:9", "limits is a map"),
+    ("limits: {connections: 0}", "1:23", "connections must be from 1 to 10000000"),
+    ("limits: {bandwidth: 10Mb/s}", "1:21", "is not a rate, such as 10MB/s or 80Mbit/s"),
+    ("limits: {upload_total: lots}", "1:24", "is not a size"),
+    ("limits: {kernel_flows: 1}", "1:10", "limits has the keys"),
 ]
 
 LIMITS = {

@@ -1,0 +1,116 @@
+/*
+ * How much a sandbox may send. These come before a packet is judged, so they hold alike for the
+ * proxy, the resolver, the fast path and what the kernel forwards.
+ */
+#include "nft/chains.h"
+#include "policy/decide.h"
+
+/* What a sandbox may bring to the calm listeners, per second and in a burst. */
+#define CALM_RATE 1000
+#define CALM_BURST 200
+
+#define IS_QUERY IS_UDP, is(DPORT, DNS_PORT)
+#define below_usual(set, rate) below_rate(set, (uint32_t)(rate), burst_of(rate))
+
+/* The first packet that the sandbox sends in a flow. */
+static void admit(const struct chain *c)
+{
+    RULE(c, JUMP("adopt"));
+    RULE(c, IS_FIRST, JUMP("new_flow"));
+    RULE(c, IS_METERED, GOTO("meter"));
+}
+
+static void new_flow(const struct chain *c)
+{
+    if (!c->config->relay)
+        RULE(c, in(SET_FULL, OWNER), GOTO("over_share"));
+    RULE(c, IS_QUERY, RETURN);
+    RULE(c, over(METER_NEW), GOTO("over_new"));
+    RULE(c, below_usual(SET_OPENED, c->config->new_per_second), GOTO("count_open"));
+    RULE(c, GOTO("over_new"));
+}
+
+/* The kernel's count lists refused flows too, and drops only a few dead ones at a time. Without
+ * the pause, a flood would grow that list without end. */
+static void count_open(const struct chain *c)
+{
+    RULE(c, in(SET_PAUSED, OWNER), GOTO("over_open"));
+    RULE(c, over(METER_OPEN), GOTO("pause"));
+}
+
+static void pause_count(const struct chain *c)
+{
+    RULE(c, touch(SET_PAUSED, OWNER));
+    RULE(c, GOTO("over_open"));
+}
+
+static void query(const struct chain *c)
+{
+    RULE(c, over(METER_DNS), GOTO("over_dns"));
+    RULE(c, below_usual(SET_ASKED, c->config->dns_per_second), RETURN);
+    RULE(c, GOTO("over_dns"));
+}
+
+/* Leaves out connections to the sandbox, what its attachment opens, and weir.internal. It must not
+ * change SCRATCH, which may hold a queue's verdict. */
+static void meter(const struct chain *c)
+{
+    RULE(c, not_in(SET_OWNED, OWNER, FLOW_SADDR), RETURN);
+    RULE(c, is(FLOW_DPORT, DNS_PORT), GOTO("meter_bytes"));
+    RULE(c, is(FLOW_PROTO, IPPROTO_TCP), in(SET_SERVICES, OWNER, FLOW_DADDR, FLOW_DPORT), RETURN);
+    RULE(c, is(FLOW_PROTO, IPPROTO_UDP), in(SET_SERVICES, OWNER, FLOW_DADDR, FLOW_DPORT), RETURN);
+    RULE(c, in(SET_OWNERS, FLOW_DADDR), RETURN);
+    RULE(c, not_in(SET_NEVER, FLOW_DADDR), GOTO("meter_bytes"));
+}
+
+/* Anybody can send an ICMP error about the flow, and must not spend its owner's share by that. */
+static void meter_bytes(const struct chain *c)
+{
+    RULE(c, is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), in(SET_OWNED, OWNER, SADDR), GOTO("meter_out"));
+    RULE(c, IS_RELATED, RETURN);
+    RULE(c, IS_REPLY, over(METER_IN), DROP);
+}
+
+static void meter_out(const struct chain *c)
+{
+    /* It goes no further than the proxy, which can then let go of the connection. */
+    RULE(c, IS_PROXIED, IS_TCP, has(TCP_FLAGS, TH_RST), RETURN);
+    RULE(c, over(METER_OUT), DROP);
+    RULE(c, over(METER_UPLOAD), GOTO("over_upload"));
+}
+
+/* A query or a SYN on its way to the listeners: see engine/gateway.h. */
+static void lane(const struct chain *c)
+{
+    if (c->config->relay)
+        return;
+    RULE(c, below_rate(SET_CALM, CALM_RATE, CALM_BURST), RETURN);
+    RULE(c, assign(SCRATCH, MARK_BUSY));
+}
+
+/* Each of these chains logs its own name. */
+static void refuse_over(const struct chain *c)
+{
+    RULE(c, MAY_REFUSE, log_to(c->config->port, c->name), GOTO("bounce"));
+    RULE(c, count_in(LOST_COUNTER), DROP);
+}
+
+// clang-format off
+const struct chain_plan LIMIT_CHAINS[] = {
+    PLAIN(admit),
+    PLAIN(new_flow),
+    PLAIN(count_open),
+    {.name = "pause", .fill = pause_count},
+    PLAIN(query),
+    PLAIN(meter),
+    PLAIN(meter_bytes),
+    PLAIN(meter_out),
+    PLAIN(lane),
+    {.name = LOG_OVER_NEW, .fill = refuse_over},
+    {.name = LOG_OVER_DNS, .fill = refuse_over},
+    {.name = LOG_OVER_OPEN, .fill = refuse_over},
+    {.name = LOG_OVER_UPLOAD, .fill = refuse_over},
+    {.name = LOG_OVER_SHARE, .fill = refuse_over},
+    {0},
+};
+// clang-format on

@@ -1,0 +1,74 @@
+#include "sandbox/quota.h"
+
+#include <limits.h>
+
+#include "base/step.h"
+
+#define RESERVE_PARTS 8
+#define QUIET_PARTS 32 /* to draw on the reserve, a sandbox holds less than this part of it */
+
+/* For the API, the store, and each worker's listeners, pipes and resolver. */
+#define OWN_DESCRIPTORS 512
+#define WORKER_DESCRIPTORS 192
+
+#define BUFFER_MEMORY_PARTS 8
+
+/* 0 where only the other limit counts. */
+static const struct {
+    unsigned each, all;
+} SIZES[QUOTA_COUNT] = {
+    [QUOTA_LOOKUPS] = {2048, 32768}, [QUOTA_UDP_FLOWS] = {2048, 0},
+    [QUOTA_STREAMS] = {2048, 32768}, [QUOTA_WIDE_WINDOWS] = {32, 512},
+    [QUOTA_VISITS] = {32, 0},        [QUOTA_UNJUDGED] = {1024, 8192},
+};
+
+static unsigned clamped(uint64_t count)
+{
+    return count < INT_MAX ? (unsigned)count : INT_MAX;
+}
+
+void stocks_init(struct stocks *stocks, struct means means)
+{
+    uint64_t own = OWN_DESCRIPTORS + (uint64_t)WORKER_DESCRIPTORS * means.workers;
+
+    for (enum quota quota = 0; quota < QUOTA_COUNT; quota++) {
+        stocks->size[quota] = SIZES[quota].all;
+        atomic_init(&stocks->used[quota], 0);
+    }
+    own = own < means.descriptors / 4 ? own : means.descriptors / 4;
+    /* A flow has two sides, each with a descriptor and at times a buffer. */
+    stocks->size[QUOTA_FLOWS] = clamped((means.descriptors - own) / 2);
+    stocks->size[QUOTA_STALLED] = clamped(means.memory / BUFFER_MEMORY_PARTS / 2 / STEP_WINDOW);
+}
+
+unsigned quota_connections(const struct quotas *quotas)
+{
+    return atomic_load(&quotas->used[QUOTA_FLOWS]) + atomic_load(&quotas->used[QUOTA_FAST_FLOWS]);
+}
+
+static bool is_in_stock(unsigned size, unsigned used, unsigned held)
+{
+    unsigned left = size > used ? size - used : 0;
+
+    return !size || left > size / RESERVE_PARTS || (uint64_t)held * QUIET_PARTS < left;
+}
+
+bool quota_take(struct quotas *quotas, enum quota quota)
+{
+    unsigned held = atomic_fetch_add(&quotas->used[quota], 1);
+    unsigned used = atomic_fetch_add(&quotas->stocks->used[quota], 1);
+    bool within = quota == QUOTA_FLOWS || quota == QUOTA_FAST_FLOWS
+                      ? quota_connections(quotas) <= atomic_load(&quotas->connections)
+                      : !SIZES[quota].each || held < SIZES[quota].each;
+
+    if (within && is_in_stock(quotas->stocks->size[quota], used, held))
+        return true;
+    quota_give_back(quotas, quota);
+    return false;
+}
+
+void quota_give_back(struct quotas *quotas, enum quota quota)
+{
+    atomic_fetch_sub(&quotas->used[quota], 1);
+    atomic_fetch_sub(&quotas->stocks->used[quota], 1);
+}

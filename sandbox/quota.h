@@ -1,0 +1,47 @@
+/*
+ * What a sandbox may hold in the daemon at once. Each kind has a limit for one sandbox, and a stock
+ * for all of them together. The last eighth of a stock is only for sandboxes that hold little, so
+ * greedy ones cannot leave a quiet one with nothing. For any thread.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/attr.h"
+
+enum quota {
+    QUOTA_FLOWS,        /* proxied connections, with those to the resolver */
+    QUOTA_FAST_FLOWS,   /* they share the limit of those, but take no descriptors */
+    QUOTA_LOOKUPS,      /* DNS queries that wait: the sandbox's, and those sent upstream for it */
+    QUOTA_UDP_FLOWS,    /* relayed ones */
+    QUOTA_STREAMS,      /* inspected HTTP/2 requests */
+    QUOTA_WIDE_WINDOWS, /* inspected HTTP/2 responses with a wide flow-control window */
+    QUOTA_VISITS,       /* connections to weir.internal */
+    QUOTA_UNJUDGED,     /* proxied connections that hold part of a hello or a request */
+    QUOTA_STALLED,      /* admitted ones that hold bytes which cannot move on yet */
+    QUOTA_COUNT,
+};
+
+struct stocks {
+    unsigned size[QUOTA_COUNT];
+    atomic_uint used[QUOTA_COUNT];
+};
+
+struct quotas {
+    struct stocks *stocks;
+    atomic_uint connections; /* the limit of QUOTA_FLOWS */
+    atomic_uint used[QUOTA_COUNT];
+};
+
+struct means {
+    uint64_t descriptors, memory;
+    unsigned workers;
+};
+
+void stocks_init(struct stocks *stocks, struct means means);
+
+MUST_USE bool quota_take(struct quotas *quotas, enum quota quota);
+void quota_give_back(struct quotas *quotas, enum quota quota);
+
+/* Proxied and fast ones. */
+unsigned quota_connections(const struct quotas *quotas);
