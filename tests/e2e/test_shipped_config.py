@@ -26,7 +26,7 @@ def keys_in(value):
 def test_every_key_has_an_example():
     sources = "".join(path.read_text() for path in TOP.glob("control/config*.c"))
     known = set(re.findall(r'\{"(\w+)", read_', sources))
-    known |= set(re.findall(r'LIMIT_\w+\] = \{"(\w+)"', (ROOT / "policy/limits.c").read_text()))
+    known |= set(re.findall(r'LIMIT_\w+\] = \{"(\w+)"', (TOP / "policy/limits.c").read_text()))
     assert "guard" in known and keys_in(yaml.safe_load(EXAMPLES)) == known
 
 
