@@ -54,8 +54,8 @@ static void to_gateway(const struct chain *c)
 static void prerouting(const struct chain *c)
 {
     RULE(c, IS_METERED, JUMP("meter"));
-    /* The forward hook sees to these. */
-    RULE(c, has(CT_MARK, MARK_OPEN), is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), IS_TCP,
+    /* Nearly all packets are of connections that the proxy or the fast path has taken. */
+    RULE(c, has(CT_MARK, MARK_KIND_MASK), is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), IS_TCP, IS_OPEN,
          lacks(TCP_FLAGS, TH_SYN), in(SET_OWNED, OWNER, SADDR), ACCEPT);
     RULE(c, FROM_MEMBER, GOTO("egress"));
 }

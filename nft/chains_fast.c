@@ -1,7 +1,7 @@
 /*
- * The fast path's connections, in the forward hook. While one is watched, weir sees its every
- * packet. Once it is open, the kernel passes them unseen, until both ends have closed or one
- * resets.
+ * The fast path's connections, in the forward hook. While one is watched, no packet of the
+ * sandbox's passes unless weir has seen it. Once it is open, the kernel passes them unseen, until
+ * both ends have closed or one resets.
  */
 #include "nft/chains.h"
 
@@ -15,6 +15,8 @@
 #define BOTH_ENDED (MARK_CLIENT_ENDED | MARK_SERVER_ENDED)
 #define IS_KIND(kind) masked(CT_MARK, MARK_KIND_MASK, kind)
 #define IS_QUIET masked(CT_MARK, MARK_STATE_MASK, MARK_OPEN), IS_TCP, lacks(TCP_FLAGS, ENDINGS)
+/* Or, rarely, a few bytes from the middle of a write. */
+#define IS_BARE_ACK is(TCP_FLAGS, TH_ACK), lacks(LENGTH, ~0x7fU)
 #define IS_ORDERED(state) is(SCRATCH, MARK_ORDER | (state))
 #define MAY_QUEUE below_rate(SET_QUEUED, QUEUE_RATE, QUEUE_BURST)
 
@@ -83,6 +85,10 @@ static void watched(const struct chain *c)
     RULE(c, masked(SCRATCH, MARK_OWNER_MASK, MARK_ORDER), GOTO("obey"));
     RULE(c, has(CT_STATUS, IPS_DST_NAT), DROP); /* it no longer leads to the name */
     RULE(c, IS_FIRST, ACCEPT);
+    /* These two save trips to weir. The hello completes the TCP handshake as well as the ACK before
+     * it; if it is slow to come, the server asks again, and the next ACK passes. */
+    RULE(c, IS_BARE_ACK, IS_REPLY, ACCEPT);
+    RULE(c, IS_BARE_ACK, lacks(CT_MARK, MARK_ACK_SPARED), flag_flow(MARK_ACK_SPARED), DROP);
     RULE(c, MAY_QUEUE, queue_to(QUEUE_WATCH));
     RULE(c, DROP);
 }

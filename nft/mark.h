@@ -15,9 +15,10 @@
 
 /* The fast path. */
 #define MARK_FAST_BITS 12U
-#define MARK_WATCHED 4U /* every packet is queued */
-#define MARK_CUT 5U     /* every packet is refused */
-#define MARK_OPEN 8U    /* packets pass; and beside it: */
+#define MARK_WATCHED 4U /* packets are queued; and beside it: */
+#define MARK_ACK_SPARED 2U
+#define MARK_CUT 5U  /* every packet is refused */
+#define MARK_OPEN 8U /* packets pass; and beside it: */
 #define MARK_SERVER_ENDED 1U
 #define MARK_LEASED 2U /* only a grant allows it */
 #define MARK_CLIENT_ENDED 4U

@@ -33,6 +33,7 @@ static const struct place PLACES[] = {
     [IIFNAME] = {META, NFT_META_IIFNAME, 0, IFNAMSIZ, false},
     [OIFNAME] = {META, NFT_META_OIFNAME, 0, IFNAMSIZ, false},
     [L4PROTO] = {META, NFT_META_L4PROTO, 0, 1, false},
+    [LENGTH] = {META, NFT_META_LEN, 0, 4, false},
     [SCRATCH] = {META, NFT_META_MARK, 0, 4, false},
     [SADDR] = {PAYLOAD, NFT_PAYLOAD_NETWORK_HEADER, 12, 4, true},
     [DADDR] = {PAYLOAD, NFT_PAYLOAD_NETWORK_HEADER, 16, 4, true},

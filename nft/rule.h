@@ -21,6 +21,7 @@ enum source {
     IIFNAME,
     OIFNAME,
     L4PROTO,
+    LENGTH,
     SCRATCH, /* the packet's mark, which carries a value from rule to rule */
     SADDR,
     DADDR,

@@ -55,6 +55,15 @@ static void finish(struct passage *passage)
     passage_free(passage);
 }
 
+/* If the server has not had all that was sent, it answers with an ACK, and the kernel resets it. */
+static void reset_server(const struct passage *passage)
+{
+    queue_flush(passage->fast->queue);
+    conntrack_mark_tcp(passage->fast->config.conntrack_fd, &passage->course.client,
+                       &passage->course.server, MARK_STATE_MASK, MARK_CUT);
+    send_segment(passage, handshake_to_server(handshake_of(passage), TH_RST));
+}
+
 void watch_reset(struct passage *passage)
 {
     const struct handshake *handshake = handshake_of(passage);
@@ -64,7 +73,7 @@ void watch_reset(struct passage *passage)
                              &passage->course.server);
     } else {
         if (!passage->watch->refused)
-            send_segment(passage, handshake_to_server(handshake, TH_RST));
+            reset_server(passage);
         send_segment(passage, handshake_to_client(handshake, TH_RST | TH_ACK));
     }
     finish(passage);
@@ -83,7 +92,7 @@ void watch_refuse(struct passage *passage, const struct view *view)
     name_log_end(passage, NULL, NULL);
     waiter_cancel(&passage->watch->lookup.waiter);
     alert.payload = tls_denial();
-    send_segment(passage, handshake_to_server(handshake, TH_RST));
+    reset_server(passage);
     send_segment(passage, alert);
     handshake->heard += (uint32_t)alert.payload.len;
     handshake->server.ended = passage->watch->refused = true;
@@ -125,11 +134,12 @@ static void on_timer(int fd, short what, void *context)
         watch_reset(passage);
     } else if (left <= 0 && !passage->named) {
         name_refuse(passage, CODE_MALFORMED, "its hello or request did not arrive in time");
-    } else if (left <= 0 || (handshake_is_owing(handshake) && ++watch->resends > RESENDS_MAX)) {
+    } else if (left <= 0) {
         name_divert(passage, "the server did not answer its hello");
     } else {
         set_timer(passage, left);
-        handshake_resend(handshake);
+        if (handshake_is_owing(handshake) && watch->resends++ < RESENDS_MAX)
+            handshake_resend(handshake);
         send_own(passage);
     }
 }

@@ -111,7 +111,8 @@ def test_bytes_before_the_start_of_the_stream_do_not_pass(bench):
 @pytest.mark.parametrize("shift, ack", [(NESTED_AT, NESTED_AT), (NESTED_AT, 0), (1, 0)])
 def test_a_syn_cookie_cannot_move_the_start_of_the_stream(bench, cookies, shift, ack):
     client = bench.script().open(complete=False)
-    client.send(at=shift, ack=ack)
+    for _ in range(2):
+        client.send(at=shift, ack=ack)
     client.send(NESTED[:1200], hops=2)
     client.send(NESTED[1200:], 1200, hops=2)
     client.send(NESTED[shift:shift + 1200], shift, ack=ack)
@@ -266,11 +267,10 @@ def test_what_one_sandbox_has_unjudged_is_bounded(bench):
         client = bench.guest.connect(bench.address, 443)
         client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
         client.send(endless)
-        if readable(bench.origin.listeners):
-            bench.origin.accept()
     assert bench.daemon.wait_for_event(code="limit", via="fast")
-    assert len(bench.origin.peers) > 100
-    assert not any(waiting(peer.socket) for peer in bench.origin.peers)
+    assert len(bench.daemon.events(code="limit")) < 200
+    while readable(bench.origin.listeners):
+        assert waiting(bench.origin.accept().socket) == b""
 
 
 def test_a_hello_cannot_change_after_it_was_judged(lab, bench, cleanup):
@@ -280,8 +280,8 @@ def test_a_hello_cannot_change_after_it_was_judged(lab, bench, cleanup):
     os.write(file, GOOD)
     page = mmap.mmap(file, len(GOOD))
     client = bench.guest.connect(bench.address, 443)
-    server = bench.origin.accept()
     os.sendfile(client.socket.fileno(), file, 0, len(GOOD))
+    server = bench.origin.accept()
     assert readable([server.socket], 5)
     page[:] = EVIL
     assert server.read(len(GOOD)) == GOOD

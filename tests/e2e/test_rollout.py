@@ -56,10 +56,11 @@ def test_from_an_audited_run_to_enforcement(lab, weir, daemon, guest, folder):
     write(folder, agents=policy)
     assert apply(daemon, folder) == ({"agents": "changed"}, 1)
     lab.reset()
+    lab.nginx.reset()
     assert unlisted() is None
     known = "--resolve", f"example.org:443:{WEB.v4}"
     assert fetch(guest, "https://example.org/", "--insecure", *known) is None
-    assert lab.arrivals() == set()
+    assert lab.contacted() <= set(WEB) and not lab.nginx.requests()  # At most a TCP handshake.
     assert listed() is not None
 
 

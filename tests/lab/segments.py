@@ -91,7 +91,7 @@ class Script:
         answer = self.expect(lambda segment: segment.flags & SYN and segment.ack <= len(data))
         assert answer, "the SYN got no answer"
         self.peer_start, self.heard = answer.seq + 1, 0
-        if complete:
+        for _ in range(2 * complete):  # The fast path spares the server the first.
             self.send()
         return self
 
