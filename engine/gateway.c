@@ -59,6 +59,8 @@ static bool open_listener(int *fd, enum listener kind, uint16_t port, struct err
     if (*fd < 0 || !configure(*fd, v6, tcp) || bind(*fd, &address.any, len) != 0 ||
         (tcp && listen(*fd, BACKLOG) != 0))
         return fail_errno(err, "cannot listen on %s port %u", tcp ? "TCP" : "UDP", port);
+    if (tcp)
+        socket_ack_promptly(*fd, false); /* it saves most connections a packet */
     return true;
 }
 

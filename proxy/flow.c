@@ -14,11 +14,6 @@
 #define STUCK_BYTES 16384 /* far more than the acknowledgements of a peer that only reads */
 #define ROUNDS_PER_RUN 16
 
-static bool is_web_port(uint16_t port)
-{
-    return port == 80 || port == 443;
-}
-
 static void close_side(struct flow *flow, struct side *side, bool reset)
 {
     relay_release(flow, side);
@@ -151,6 +146,20 @@ static void hand_over(struct flow *flow)
         flow_free(flow, true);
 }
 
+/* A client that has more to say may be waiting for an ACK first, by Nagle's algorithm. */
+static void urge_client(struct flow *flow)
+{
+    const struct side *client = &flow->sides[CLIENT];
+    bool unfinished = client->screened < client->filled || client->credit ||
+                      flow->protocol == PROTOCOL_OTHER || flow->phase == PHASE_INSPECTED ||
+                      (flow->protocol == PROTOCOL_HTTP && flow->http.request.chunked);
+
+    if (unfinished && !flow->acks_promptly) {
+        flow->acks_promptly = true;
+        socket_ack_promptly(client->fd, true);
+    }
+}
+
 void flow_run(struct flow *flow)
 {
     const struct side *client = &flow->sides[CLIENT], *server = &flow->sides[SERVER];
@@ -165,6 +174,7 @@ void flow_run(struct flow *flow)
             flow->phase = PHASE_DRAINING;
     }
     account_for_buffers(flow);
+    urge_client(flow);
     if (flow->phase == PHASE_RESET || is_deadlocked(client, server) ||
         is_deadlocked(server, client))
         flow_free(flow, true);

@@ -87,6 +87,8 @@ struct flow {
     uint8_t drain_polls;
     bool holds_unjudged, holds_stalled; /* one of the quota of that name */
 
+    bool acks_promptly;
+
     bool by_door; /* it is allowed for as long as the sandbox is attached */
     bool inward;  /* its server is in the sandbox, so it is not logged */
 
@@ -116,6 +118,11 @@ struct flow {
     struct passage passage;
     char *refusal; /* an HTTP response that waits for its turn */
 };
+
+static inline bool is_web_port(uint16_t port)
+{
+    return port == 80 || port == 443;
+}
 
 static inline bool side_is_flushed(const struct side *side)
 {

@@ -139,6 +139,8 @@ static void admit_redirected(void *context, int fd, const union sockaddr_any *pe
     if (!sandbox) {
         reset_socket(fd);
     } else if (proxy_take_quota(sandbox, fd, &wanted, shortage)) {
+        if (!is_web_port(wanted.port) || desk_is_at(&wanted))
+            socket_ack_promptly(fd, true);
         if (wanted.port == DNS_PORT && !judge_is_open(sandbox, &wanted))
             dns_serve_stream(&proxy->dns, sandbox, fd);
         else if (desk_is_at(&wanted))

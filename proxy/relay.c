@@ -37,10 +37,12 @@ static bool write_out(struct flow *flow, struct side *in, struct side *out)
     if (!has_output(flow, in) || out->fd < 0 || !out->writable)
         return false;
 
+    /* The FIN that follows goes in the same packet. */
+    bool ends_next = in->ended && !in->failed && sendable(flow, in) == in->filled;
     ssize_t wrote = in->piped
                         ? splice(in->pipe.from, NULL, out->fd, NULL, in->piped, SPLICE_F_NONBLOCK)
                         : send(out->fd, in->buffer + in->written, sendable(flow, in) - in->written,
-                               MSG_NOSIGNAL);
+                               MSG_NOSIGNAL | (ends_next ? MSG_MORE : 0));
 
     if (wrote < 0 && errno == EAGAIN) {
         out->writable = false;
@@ -97,6 +99,24 @@ static bool make_room(struct flow *flow, struct side *in)
     return in->buffer && in->filled < BUFFER_SIZE;
 }
 
+/* Returns how much came; 0 if the side has ended, and -1 if it has nothing yet. */
+static ssize_t receive(struct side *in)
+{
+    ssize_t got = recv(in->fd, in->buffer + in->filled, BUFFER_SIZE - in->filled, 0);
+
+    if (got < 0 && errno == EAGAIN) {
+        in->readable = false;
+        return -1;
+    }
+    if (got > 0) {
+        in->filled += in->discarding ? 0 : (uint32_t)got;
+        return got;
+    }
+    in->ended = true;
+    in->failed |= got < 0;
+    return 0;
+}
+
 /* Nothing is read while earlier bytes wait: that is the back-pressure. */
 static bool read_in(struct flow *flow, struct side *in)
 {
@@ -109,20 +129,14 @@ static bool read_in(struct flow *flow, struct side *in)
         return true;
     }
 
-    ssize_t got = recv(in->fd, in->buffer + in->filled, BUFFER_SIZE - in->filled, 0);
+    ssize_t got = receive(in);
 
-    if (got < 0 && errno == EAGAIN) {
-        in->readable = false;
-        return false;
-    }
-    if (got > 0) {
-        in->filled += in->discarding ? 0 : (uint32_t)got;
+    if (got > 0)
         in->bulk = got >= BULK_BYTES;
-    } else {
-        in->ended = true;
-        in->failed |= got < 0;
-    }
-    return true;
+    /* It has to be asked again anyway, and now its end can go on with its last bytes. */
+    if (got > 0 && !in->bulk && in->filled < BUFFER_SIZE)
+        receive(in);
+    return got >= 0;
 }
 
 static void pass_on_end(const struct side *in, struct side *out)

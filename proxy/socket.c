@@ -15,6 +15,13 @@ bool socket_tune(int fd)
            setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on)) == 0;
 }
 
+void socket_ack_promptly(int fd, bool promptly)
+{
+    int value = promptly;
+
+    setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &value, sizeof(value));
+}
+
 void socket_hold_ack(int fd)
 {
     int on = 1;

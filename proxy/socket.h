@@ -9,6 +9,10 @@ extern const struct ip LOOPBACKS[2];
 /* Sets the options that every relayed TCP socket has. */
 MUST_USE bool socket_tune(int fd);
 
+/* Whether to acknowledge at once, or to wait a little for an answer that can carry the ACK. The
+ * connections of a listener start as it is set. */
+void socket_ack_promptly(int fd, bool promptly);
+
 /* Before connect(): the handshake's last packet waits, up to 200 ms, to go with the first bytes. */
 void socket_hold_ack(int fd);
 
