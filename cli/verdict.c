@@ -46,8 +46,6 @@ static void print_rule(const json_t *verdict)
     else
         print_line("  rule: %s%s", rule, field(verdict, "grant") ? "" : " (command line)");
     if (field(verdict, "entry"))
-        print_line("  entry: %s", field(verdict, "entry"));
-    if (field(verdict, "entry"))
         print_line("  list's entry: %s", field(verdict, "entry"));
     if (field(verdict, "rule_reason"))
         print_line("  rule's reason: %s", field(verdict, "rule_reason"));

@@ -2,8 +2,10 @@
 
 #include "base/cursor.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "cli/run/asks.h"
+#include "policy/answer.h"
 
 #define NOTICES_MAX 1000
 
@@ -90,10 +92,33 @@ static bool tells_outcome(const struct audit_event *event)
            (event->kind == EVENT_HTTP && event->error && event->verdict.outcome == OUTCOME_ALLOW);
 }
 
+static void write_request(const struct audit_event *event, struct writer *out)
+{
+    if (event->method.len)
+        writer_printf(out, "%s ", quoted(event->method).text);
+    write_subject(&event->flow, out);
+    if (span_starts(event->path, "/"))
+        writer_str(out, quoted(event->path).text);
+}
+
+static void write_remedy(const struct audit_event *event, struct writer *out)
+{
+    struct request_head request = {.method = event->method, .path = event->path};
+    struct request_suggestion narrow;
+    struct suggestion suggestion;
+
+    if (policy_suggest(&event->flow, &event->verdict, &suggestion)) {
+        const char *quote = strchr(suggestion.rule, '[') ? "'" : "";
+
+        writer_printf(out, ". To allow it: --allow %s%s%s", quote, suggestion.rule, quote);
+    } else if (policy_suggest_request(&event->flow, &event->verdict, &request, &narrow)) {
+        writer_printf(out, ". To allow it, add the rule: %s", narrow.rule);
+    }
+}
+
 static void describe(const struct audit_event *event, struct writer *out)
 {
     const struct verdict *verdict = &event->verdict;
-    struct suggestion suggestion;
 
     if (tells_outcome(event)) {
         write_subject(&event->flow, out);
@@ -101,15 +126,11 @@ static void describe(const struct audit_event *event, struct writer *out)
         return;
     }
     writer_str(out, verdict->outcome == OUTCOME_DENY ? "denied " : "would deny ");
-    write_subject(&event->flow, out);
+    write_request(event, out);
     writer_printf(out, " (%s): %s", event_kind_name(event->kind), verdict->reason);
     if (verdict->rule)
         writer_printf(out, " (%s)", verdict->rule->text);
-    if (policy_suggest(&event->flow, verdict, &suggestion)) {
-        const char *quote = strchr(suggestion.rule, '[') ? "'" : "";
-
-        writer_printf(out, ". To allow it: --allow %s%s%s", quote, suggestion.rule, quote);
-    }
+    write_remedy(event, out);
 }
 
 static void show_once(struct notices *notices, struct span text)
@@ -149,7 +170,7 @@ static bool deserves_notice(const struct audit_event *event)
 void notices_observe(void *context, const struct audit_event *event)
 {
     struct notices *notices = context;
-    char text[1024];
+    char text[2048];
     struct writer out = writer_of(text, sizeof(text));
 
     if (event->kind == EVENT_ADMIN ? !asks_describe(event, &out)

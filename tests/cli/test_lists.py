@@ -43,7 +43,8 @@ def test_explain_names_the_list_and_the_entry(weir, save):
     verdict = json.loads(weir(*words, "--json").stdout)
     assert (verdict["verdict"], verdict["list"], verdict["entry"], verdict["line"]) == (
         "deny", "feed", "bad.example", 2)
-    assert "list's entry: bad.example" in weir(*words).stdout
+    assert [line for line in weir(*words).stdout.splitlines() if "entry:" in line] == [
+        "  list's entry: bad.example"]
 
 
 @pytest.mark.parametrize("policy", ["{}", "deny: ['*', {list: feed}]"], ids=["unused", "masked"])
