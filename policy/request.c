@@ -72,16 +72,19 @@ static bool visit_rule(const struct rule *rule, reference_visit *visit, void *co
     return true;
 }
 
+bool policy_each_reference(const struct policy *policy, reference_visit *visit, void *context)
+{
+    for (size_t i = 0; i < policy->requests.rules.count; i++)
+        if (!visit_rule(policy->requests.rules.items[i], visit, context))
+            return false;
+    return true;
+}
+
 bool stack_each_reference(const struct stack *stack, reference_visit *visit, void *context)
 {
-    for (const struct layer *layer = stack->layers; layer < stack->layers + stack->count; layer++) {
-        for (size_t i = 0; i < layer->members.count; i++) {
-            const struct ruleset *set = &layer->members.items[i].policy->requests;
-
-            for (size_t j = 0; j < set->rules.count; j++)
-                if (!visit_rule(set->rules.items[j], visit, context))
-                    return false;
-        }
-    }
+    for (const struct layer *layer = stack->layers; layer < stack->layers + stack->count; layer++)
+        for (size_t i = 0; i < layer->members.count; i++)
+            if (!policy_each_reference(layer->members.items[i].policy, visit, context))
+                return false;
     return true;
 }

@@ -72,7 +72,10 @@ struct reference {
     const struct rule_origin *rule;
 };
 
-/* Returns false as soon as `visit` does. */
+/* They return false as soon as `visit` does. A policy's includes are not followed. */
+bool policy_each_reference(const struct policy *policy,
+                           bool (*visit)(void *context, const struct reference *reference),
+                           void *context);
 bool stack_each_reference(const struct stack *stack,
                           bool (*visit)(void *context, const struct reference *reference),
                           void *context);

@@ -7,6 +7,7 @@
 #include "base/moment.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
+#include "policy/request.h"
 #include "policy/review.h"
 #include "sandbox/petition.h"
 
@@ -149,6 +150,24 @@ static bool check_precondition(struct request *request, const struct sandbox *sa
            fail_status(request, 412, err, "grant %s has ended or was revoked", request->name.text);
 }
 
+static bool refuse_reference(void *err, const struct reference *reference)
+{
+    return fail(
+        err, ERROR_INVALID,
+        "a token with the role grant cannot name the %s %s: include a named policy that does",
+        reference->is_secret ? "secret" : "handler", reference->name);
+}
+
+/* Secrets and handlers belong to the whole host, and such a token to one sandbox. */
+static bool check_references(struct request *request, const struct grant *grant, struct error *err)
+{
+    struct error why;
+
+    return request->caller.role != ROLE_GRANT ||
+           policy_each_reference(grant->policy, refuse_reference, &why) ||
+           fail_status(request, 403, err, "%s", why.message);
+}
+
 bool put_grant(struct request *request, struct error *err)
 {
     struct sandbox *sandbox = request_sandbox(request, err);
@@ -162,6 +181,7 @@ bool put_grant(struct request *request, struct error *err)
 
     bool ok =
         (!grant->self_made || fail(err, ERROR_INVALID, "only a sandbox makes a self_made grant")) &&
+        check_references(request, grant, err) &&
         read_ttl(json_object_get(document, "ttl"), grant, err) &&
         add_grant(request, sandbox, grant, err);
 

@@ -45,6 +45,14 @@ def test_a_grant_token_is_for_one_sandbox(lab, daemon, guest, new_guest):
     assert admin_events(daemon)[-1]["actor"] == "token:grant"
     assert daemon.sandboxes()["agent2"]["grants"] == []
 
+    for action in {"inject": {"X-Key": "${secret:other}"}}, {"forward": "other"}:
+        body = {"allow": [{"host": "example.org"} | action], "ttl": 60}
+        assert_problem(ask_as(lab, "grant", "POST", AGENT + "/grants", body), 403, "cannot name")
+        assert ask_as(lab, "runtime", "POST", AGENT + "/grants", body).status == 201
+        daemon.call("PUT", "/v1/policies/p", {"allow": body["allow"]})
+        assert ask_as(lab, "grant", "POST", AGENT + "/grants",
+                      {"include": ["p"], "ttl": 60}).status == 201
+
 
 def test_only_a_whole_token_counts_and_only_for_its_request(lab, daemon):
     secret = secret_of("admin")
