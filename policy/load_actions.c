@@ -18,7 +18,8 @@ static const struct key_names REPLY_KEYS = {
     .hint = "\"respond\" has the keys status, headers and body",
 };
 
-/* They frame a message, route it, or belong to one hop. */
+/* They frame a message, route it, or belong to one hop. Those that override the method or the path
+ * would make it another request than the one that the ceilings judged. */
 static const char *const RESERVED_HEADERS[] = {
     "host",
     "content-length",
@@ -33,6 +34,11 @@ static const char *const RESERVED_HEADERS[] = {
     "te",
     "trailer",
     "expect",
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
 };
 
 static bool check_header(struct loader *loader, const struct node *name, const struct node *value)

@@ -1,9 +1,9 @@
 #include "policy/request_action.h"
 
 #include <limits.h>
-#include <strings.h>
 
 #include "policy/inspection.h"
+#include "policy/request_fields.h"
 
 /* The rule that has one header, or the request's destination, so far. */
 struct claim {
@@ -100,7 +100,7 @@ static void claim_header(struct choice *choice, struct claim claim)
     size_t at = 0;
 
     while (at < choice->header_count &&
-           strcasecmp(choice->headers[at].injection->name, claim.injection->name) != 0)
+           !names_alike(span_str(choice->headers[at].injection->name), claim.injection->name))
         at++;
     if (at < choice->header_count)
         contest(&choice->headers[at], claim);
@@ -192,6 +192,8 @@ void choose_actions(const struct stack *stack, struct flow *flow, struct request
                                   "has a higher priority");
     else if (choice.too_many)
         out->verdict = refusal_by(NULL, CODE_LIMIT, "the rules set more than 32 headers on it");
+    else if (out->forward && flow->request->fault) /* it could lead out of the handler's path */
+        out->verdict = refusal_by(NULL, CODE_MALFORMED, flow->request->fault);
     else if (out->injection_count &&
              (request_may_be(flow->request, "TRACE") || request_may_be(flow->request, "TRACK")))
         out->verdict = refusal_by(NULL, CODE_MALFORMED, "TRACE would echo the injected headers");

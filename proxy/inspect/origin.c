@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "proxy/dial.h"
 #include "proxy/inspect/h2.h"
+#include "proxy/inspect/outbound.h"
 
 #define ORIGIN_IDLE_MS 60000
 
@@ -137,7 +138,7 @@ static void plan_for_host(struct origin *origin, struct dial_plan *plan)
     plan->wanted = flow->wanted;
     plan->name = &flow->name;
     plan->verified = sandbox_is_pinned(flow->sandbox, &flow->wanted.ip, &flow->name);
-    plan->direct = verdict_passes(&unverified);
+    plan->direct = verdict_passes(&unverified) && (plan->verified || !origin->verified);
     plan->judge = judge_address;
     plan->http = !session_is_tls(origin->session) && !origin->tunnels;
 }
@@ -174,6 +175,7 @@ struct origin *origin_open(const struct exchange *exchange, bool offers_h2, cons
     origin->session = session;
     origin->handler = handler;
     origin->offers_h2 = offers_h2;
+    origin->verified = outbound_needs_own_address(exchange);
     origin->tunnels = exchange->request.asks == HTTP_SWITCH_WEBSOCKET;
     origin->link.fd = -1;
     TAILQ_INIT(&origin->exchanges);

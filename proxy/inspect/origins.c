@@ -3,7 +3,7 @@
  * one that another has used. HTTP/2 is offered to the origin if the client speaks it, or if the
  * origin takes nothing else: an HTTP/1 client's headers keep their case that way.
  */
-#include "proxy/inspect/session.h"
+#include "proxy/inspect/outbound.h"
 
 #define ORIGINS_MAX 64
 
@@ -23,6 +23,8 @@ static bool suits(const struct origin *origin, const struct exchange *exchange)
     if (origin->over || origin->handler != exchange->handler)
         return false;
     if (exchange->request.asks == HTTP_SWITCH_WEBSOCKET && !origin->tunnels)
+        return false;
+    if (outbound_needs_own_address(exchange) && !origin->verified)
         return false;
     return origin->back ? origin->back->has_room(origin) : origin->offers_h2 || !origin->load;
 }

@@ -47,6 +47,12 @@ bool outbound_injects(const struct exchange *exchange, const struct injection *i
            !(has_secret(injection) || starts_like(span_str(injection->name), "weir-"));
 }
 
+bool outbound_needs_own_address(const struct exchange *exchange)
+{
+    return exchange->ruling.injection_count && !exchange->handler &&
+           !session_is_tls(exchange->session);
+}
+
 static const char *write_secret(const struct exchange *exchange, const char *name, bool secure,
                                 struct writer *out)
 {
@@ -187,6 +193,9 @@ bool outbound_make(struct exchange *exchange, struct outbound *out)
 
     const char *why = inject(exchange, is_verified(exchange->origin), out);
 
+    /* An update may have added the headers since the connection was chosen. */
+    if (!why && outbound_needs_own_address(exchange) && !exchange->origin->verified)
+        why = "its rule injects headers, and the address is not known to be the host's";
     if (why) {
         outbound_wipe(out);
         verdict_deny_action(exchange, why);

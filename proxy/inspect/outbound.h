@@ -29,5 +29,9 @@ void outbound_wipe(struct outbound *outbound);
 /* Whether the request gets this one of its ruling's injections. A handler gets no secret. */
 bool outbound_injects(const struct exchange *exchange, const struct injection *injection);
 
+/* Whether it may go only to one of its name's addresses: over plain HTTP nothing else keeps what
+ * is injected from a server of the client's choice. */
+bool outbound_needs_own_address(const struct exchange *exchange);
+
 /* Whether a header or a trailer of this name is weir's to give, and never the client's. */
 bool outbound_owns(const struct exchange *exchange, struct span name);

@@ -102,7 +102,7 @@ struct origin {
     struct dial *dial;
     struct link link;
     struct ip address;
-    bool verified; /* `address` is known to be one of the name's */
+    bool verified; /* `address` is, or once dialled will be, known to be one of the name's */
 
     const struct back *back; /* once it is ready */
     struct h1 h1;

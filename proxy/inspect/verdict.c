@@ -181,7 +181,7 @@ void verdict_recheck(struct exchange *exchange, struct view *view)
     decide(exchange);
     if (!verdict_passes(&ruling->verdict))
         verdict_cut(exchange, ruling->verdict);
-    else if (ruling->respond ||
-             (ruling->forward && (!exchange->handler || handler_of(exchange) != exchange->handler)))
+    else if (ruling->respond || handler_of(exchange) != exchange->handler ||
+             (ruling->forward && !exchange->handler))
         verdict_cut(exchange, refusal(CODE_DENY_RULE, "a rule now sends the request elsewhere"));
 }

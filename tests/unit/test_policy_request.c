@@ -163,6 +163,20 @@ static void actions_have_one_order(void **state)
               "no_rule", "https://x.example/"));
 }
 
+static void no_injection_goes_round_a_ceiling(void **state)
+{
+    struct error err;
+    struct span text = span_str("allow: [{host: a.test, inject: {X_HTTP_Method: DELETE}}]");
+
+    (void)state;
+    expect((struct stack_texts){.policy = "allow: [{host: a.test, inject: {X_Org: own}}]",
+                                .ceilings = TEXTS("{default: allow, intercept: "
+                                                  "[{host: a.test, inject: {X-Org: top}}]}")},
+           TEXTS("allow X-Org=top", A "/"));
+    assert_null(policy_load(&(struct policy_source){.file = "p", .text = text}, &err));
+    assert_non_null(strstr(err.message, "cannot set \"X_HTTP_Method\""));
+}
+
 static void a_credential_is_stored_and_never_shown(void **state)
 {
     struct policy *policy = must_policy(
@@ -195,6 +209,7 @@ int main(void)
         cmocka_unit_test(a_pattern_that_gives_up_fails_closed),
         cmocka_unit_test(nothing_broad_undoes_a_request_rule),
         cmocka_unit_test(actions_have_one_order),
+        cmocka_unit_test(no_injection_goes_round_a_ceiling),
         cmocka_unit_test(a_credential_is_stored_and_never_shown),
     };
 
