@@ -1,6 +1,5 @@
 """A policy's `limits`, on every path. Each refusal stands beside something that gets through."""
 
-import socket
 import time
 from contextlib import suppress
 
@@ -16,6 +15,8 @@ from lab.wait import TIMEOUT, wait_for
 EVERY_PATH = ["example.net", "example.com", f"example.net:{PORT}", f"{RAW.v4}:{PORT + 1}",
               f"{RAW.v4}:{PORT + 1}/udp", WEB.v6]
 BY_ADDRESS = KINDS["forwarded"].rules() + KINDS["forwarded_udp"].rules()
+SERVER_HELLO = bytes.fromhex("160303002c" "02000028" "0303" + "11" * 32 + "00" "c02f" "00" "0000")
+PATHS = ["proxied", "fast", "forwarded", "udp"]
 
 
 def limit(daemon, guest, allow=EVERY_PATH, **limits):
@@ -53,12 +54,9 @@ def open_path(path, guest, listen, new_target):
         assert server.socket.getpeername()[0] == guest.addresses.v4
         return client.socket, server.socket
     guest.resolve("example.net")
-    flow = new_target(PORT + (path != "proxied")).reach(guest, RAW.v4, UDP if path == "udp" else TCP)
+    target = new_target(PORT + (path != "proxied"))
+    flow = target.reach(guest, RAW.v4, UDP if path == "udp" else TCP)
     return flow.client, flow.origin
-
-
-SERVER_HELLO = bytes.fromhex("160303002c" "02000028" "0303" + "11" * 32 + "00" "c02f" "00" "0000")
-PATHS = ["proxied", "fast", "forwarded", "udp"]
 
 
 def test_connections_are_counted_over_all_paths(daemon, guest, listen, new_target):
@@ -202,3 +200,42 @@ def test_the_lowest_limit_wins(serve, guest):
         "connections": 500, "new_per_second": 50, "dns_per_second": 70, "bandwidth": "500kB/s",
         "upload_total": "1GiB"}
     assert "0 bytes of 1GiB" in daemon.command("show", guest.name).stdout
+
+
+def test_an_export_carries_the_count_and_explain_knows_it(daemon, guest, target):
+    def explained():
+        return daemon.call("GET", f"/v1/sandboxes/agent/explain?target={RAW.v4}:{PORT}")
+
+    limit(daemon, guest, BY_ADDRESS, upload_total=5000)
+    flow = target.reach(guest, RAW.v4, UDP)
+    assert upload(flow.client, flow.origin, 3000) == 3000 and explained()["verdict"] == "allow"
+    export = daemon.call("GET", "/v1/sandboxes/agent/export")
+    daemon.detach(guest)
+    daemon.call("PUT", "/v1/sandboxes/agent", export)
+    assert upload(flow.client, flow.origin, 5000) == 1000
+    assert explained()["code"] == "limit"
+
+
+def test_weir_run_holds_to_limits(weir, lab, target):
+    sandbox = weir.sandbox(*BY_ADDRESS, policy="limits: {connections: 2, upload_total: 20kB}")
+    flows = [target.reach(sandbox, RAW.v4, protocol) for protocol in (TCP, UDP)]
+    assert_alive(flows)
+    assert not target.reach(sandbox, RAW.v4)
+    assert 15000 < sum(upload(flow.client, flow.origin, most)
+                       for flow, most in zip(flows, (9000, 50000))) < 20000
+    reasons = " ".join(event["reason"] for event in sandbox.events(code="limit"))
+    assert "too many connections" in reasons and "upload_total" in reasons
+
+
+def test_an_inspected_upload_is_limited(lab, daemon, guest):
+    def post(size):
+        body = lab.write("body", "x" * size)
+        return guest.run(["curl", "-sk", "-o/dev/null", "-w%{http_code}", "-HExpect:", "-m",
+                          TIMEOUT, "--data-binary", f"@{body}", "https://example.com/"]).stdout
+
+    limit(daemon, guest, [{"host": "example.com", "methods": ["POST"]}], upload_total="20kB")
+    assert post(100) != "000"
+    daemon.wait_for_event(sandbox=guest.name, method="POST")
+    post(50000)
+    assert_logged(daemon, "upload_total", sandbox=guest.name)
+    assert post(100) == "000"
