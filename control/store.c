@@ -127,6 +127,15 @@ static bool write_pin(void *context, struct span key, const struct hostname *nam
                         writing->err);
 }
 
+static bool write_upload(struct database *db, const struct sandbox *sandbox, struct error *err)
+{
+    return !sandbox->share.uploaded ||
+           database_run(
+               db, "REPLACE INTO uploads VALUES (?, ?)",
+               SQL_ARGS(SQL_NUMBER(sandbox->owner), SQL_NUMBER((int64_t)sandbox->share.uploaded)),
+               err);
+}
+
 static bool write_sandbox(struct database *db, struct sandbox *sandbox, const struct view *from,
                           const struct view *to, struct error *err)
 {
@@ -141,9 +150,10 @@ static bool write_sandbox(struct database *db, struct sandbox *sandbox, const st
     bool same = from && from->attachment == to->attachment && from->policy == to->policy &&
                 from->revision == to->revision && from->spent == to->spent;
 
-    /* A sandbox that is resumed has pins from the start. */
+    /* A sandbox that is resumed has pins and a count from the start. */
     return (same || write_view(db, sandbox, to, err)) &&
            write_grants(db, sandbox->owner, from, to, err) &&
+           (from || write_upload(db, sandbox, err)) &&
            (from ||
             sandbox_each_pin(sandbox, write_pin,
                              &(struct pin_writing){.db = db, .owner = sandbox->owner, .err = err}));
@@ -255,10 +265,7 @@ static void on_uploaded(void *db, const struct sandbox *sandbox)
 {
     struct error err;
 
-    if (!database_run(
-            db, "REPLACE INTO uploads VALUES (?, ?)",
-            SQL_ARGS(SQL_NUMBER(sandbox->owner), SQL_NUMBER((int64_t)sandbox->share.uploaded)),
-            &err))
+    if (!write_upload(db, sandbox, &err))
         log_line("%s: cannot store its count of bytes uploaded: %s", sandbox->id.text, err.message);
 }
 

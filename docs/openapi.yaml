@@ -754,6 +754,7 @@ components:
         labels: {$ref: "#/components/schemas/Labels"}
         spent: {$ref: "#/components/schemas/Spent"}
         grants: {type: array, items: {$ref: "#/components/schemas/Grant"}, maxItems: 64}
+        uploaded: {type: integer, description: From an export; bytes sent under an upload_total.}
         pins:
           type: array
           description: From an export. On a host that has ceilings, only an admin may give them.

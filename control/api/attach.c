@@ -137,7 +137,7 @@ static bool apply(struct request *request, struct view *view, const struct cargo
         const struct change *change = &update.changes.items[i];
 
         if (!change->before)
-            ok = cargo_pin(cargo, change->sandbox, err);
+            ok = cargo_give(cargo, change->sandbox, err);
         else if (!change->after && count < EVICTIONS_MAX)
             evicted[count++] = sandbox_ref(change->sandbox);
     }

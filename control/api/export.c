@@ -50,9 +50,13 @@ bool get_export(struct request *request, struct error *err)
     if (!sandbox)
         return false;
 
+    share_refresh(sandbox);
+
     AUTO_JSON json_t *document = view_to_json(sandbox->view);
+    json_int_t uploaded = (json_int_t)sandbox->share.uploaded;
     bool ok = json_object_set_new(document, "grants", describe_grants(sandbox->view)) == 0 &&
-              json_object_set_new(document, "pins", describe_pins(sandbox)) == 0;
+              json_object_set_new(document, "pins", describe_pins(sandbox)) == 0 &&
+              (!uploaded || json_object_set_new(document, "uploaded", json_integer(uploaded)) == 0);
 
     return reply_json(request, 200, ok ? json_incref(document) : NULL, err);
 }
@@ -108,10 +112,22 @@ static bool take_list(struct cargo *cargo, json_t *document, const char *key, si
     return true;
 }
 
+static bool take_uploaded(struct cargo *cargo, json_t *document, struct error *err)
+{
+    const json_t *count = json_object_get(document, "uploaded");
+
+    if (count && !json_is_null(count) && (!json_is_integer(count) || json_integer_value(count) < 0))
+        return fail(err, ERROR_INVALID, "uploaded must be a number of bytes, as in an export");
+    cargo->uploaded = (uint64_t)json_integer_value(count);
+    json_object_del(document, "uploaded");
+    return true;
+}
+
 bool cargo_take(struct cargo *cargo, json_t *document, struct error *err)
 {
     return take_list(cargo, document, "grants", GRANTS_MAX, read_grant, err) &&
-           take_list(cargo, document, "pins", PINS_MAX, read_pin, err);
+           take_list(cargo, document, "pins", PINS_MAX, read_pin, err) &&
+           take_uploaded(cargo, document, err);
 }
 
 static bool is_among(void *pins, struct span key, const struct hostname *name)
@@ -180,8 +196,9 @@ static bool give_pin(void *sandbox, struct span key, const struct hostname *name
     return sandbox_pin(sandbox, address_in(key), name);
 }
 
-bool cargo_pin(const struct cargo *cargo, struct sandbox *sandbox, struct error *err)
+bool cargo_give(const struct cargo *cargo, struct sandbox *sandbox, struct error *err)
 {
+    sandbox->share.uploaded = cargo->uploaded;
     return pins_each(&cargo->pins, give_pin, sandbox) || fail_memory(err);
 }
 

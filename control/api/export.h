@@ -1,8 +1,8 @@
 /*
- * Pause and resume. An export is the body of an attach, with two more fields for what the sandbox
+ * Pause and resume. An export is the body of an attach, with more fields for what the sandbox
  * has come by since: "grants", which end at a time on the wall clock so that a pause prolongs none,
- * and "pins". The grants go into the new view, and the pins into the new sandbox before the update
- * is applied, so all of it is in force at once or none is.
+ * "pins" and "uploaded". The grants go into the new view, and the rest into the new sandbox before
+ * the update is applied, so all of it is in force at once or none is.
  */
 #pragma once
 
@@ -12,9 +12,10 @@
 struct cargo {
     ARRAY(struct grant *) grants;
     struct pins pins;
+    uint64_t uploaded;
 };
 
-/* Moves "grants" and "pins" out of the body of an attach. */
+/* Moves those fields out of the body of an attach. */
 MUST_USE bool cargo_take(struct cargo *cargo, json_t *document, struct error *err);
 
 /*
@@ -25,7 +26,7 @@ MUST_USE bool cargo_take(struct cargo *cargo, json_t *document, struct error *er
 MUST_USE bool cargo_admit(struct cargo *cargo, struct request *request, struct sandbox *present,
                           struct view *view, struct error *err);
 
-/* Gives the pins to a sandbox that is not in force yet. */
-MUST_USE bool cargo_pin(const struct cargo *cargo, struct sandbox *sandbox, struct error *err);
+/* Gives the pins and the count to a sandbox that is not in force yet. */
+MUST_USE bool cargo_give(const struct cargo *cargo, struct sandbox *sandbox, struct error *err);
 
 void cargo_free(struct cargo *cargo);

@@ -99,6 +99,7 @@ def test_a_flood_fills_only_the_busy_queues(lab, serve, pair):
         client = quiet.connect(WEB.v4, 80)
     finally:
         daemon.signal(signal.SIGCONT)
+        daemon.process.send_signal(signal.SIGCONT)  # nsenter stops when its child does.
     assert WEB.v4 in str(dns.message.from_wire(asker.recv(512)).answer[0])
     client.send(b"GET / HTTP/1.0\r\nHost: example.com\r\n\r\n")
     assert client.read(12) == b"HTTP/1.1 200"
