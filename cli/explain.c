@@ -64,6 +64,7 @@ static int explain(struct question *question, const char *text)
     struct answer found;
 
     answer_target(stack, &target, 0, &request, &found);
+    answer_with_desk(stack, &found);
 
     AUTO_JSON json_t *answer = answer_to_json(&found);
 

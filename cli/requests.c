@@ -8,6 +8,7 @@
 #include "cli/load.h"
 
 #define PATH_MAX_BYTES (ID_MAX + 64)
+#define REASON_WIDTH 68 /* in bytes, so that with its label it fits in 80 columns */
 
 /* Those of this user's runs to ask beside the daemon. */
 static json_t *runs_to_try(const struct call *call)
@@ -52,6 +53,21 @@ static void print_rules(const json_t *ask)
     }
 }
 
+/* A line that the terminal wrapped could pass for another request, so each has the label. */
+static void print_reason(struct span reason)
+{
+    while (reason.len) {
+        size_t len = min_size(reason.len, REASON_WIDTH);
+
+        while (len < reason.len && len > REASON_WIDTH / 2 && reason.data[len] != ' ')
+            len--;
+        while (len < reason.len && (reason.data[len] & 0xc0) == 0x80)
+            len++;
+        print_line("  it says %.*s", SPAN_ARG(span_head(reason, len)));
+        reason = span_trim(span_skip(reason, len));
+    }
+}
+
 static void print_ask(const json_t *ask)
 {
     json_int_t count = json_integer_value(json_object_get(ask, "count"));
@@ -68,8 +84,7 @@ static void print_ask(const json_t *ask)
         print_line("%s  %s asked for %s%s; %s%s%s", text_at(ask, "id"), text_at(ask, "sandbox"),
                    text_at(ask, "ttl"), times, text_at(ask, "state"), *actor ? " by " : "", actor);
     print_rules(ask);
-    if (*text_at(ask, "reason"))
-        print_line("  it says %s", text_at(ask, "reason"));
+    print_reason(span_str(text_at(ask, "reason")));
     if (*text_at(ask, "grant"))
         print_line("  grant   %s, until %s", text_at(ask, "grant"), text_at(ask, "grant_expires"));
 }

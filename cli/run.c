@@ -7,6 +7,7 @@
 #include "cli/learn/session.h"
 #include "cli/load.h"
 #include "cli/run/confine.h"
+#include "cli/run/no_proxy.h"
 #include "cli/run/notices.h"
 #include "cli/run/options.h"
 #include "cli/run/supervise.h"
@@ -223,7 +224,8 @@ static bool run_command(struct run *run, struct error *err)
 {
     fill_closed_streams();
     if (!id_parse(span_str(run->options.name ? run->options.name : "run"), "name", &run->id, err) ||
-        !run_upstream_read(&run->options, &run->upstream, err) || !read_policy(run, err))
+        !run_upstream_read(&run->options, &run->upstream, err) ||
+        !(run->options.no_ask || no_proxy_add_desk(err)) || !read_policy(run, err))
         return false;
 
     tally_init(&run->tally);

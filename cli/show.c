@@ -127,8 +127,10 @@ static bool print_grants(json_t *sandbox)
         const char *expires = text_at(grant, "expires"), *reason = text_at(grant, "reason");
 
         putchar('\n');
-        print_styled(STYLE_STRONG, "grant %s ends in %s, at %s%s%s", text_at(grant, "id"),
-                     time_left(expires).text, expires, *reason ? ": " : "", reason);
+        print_styled(STYLE_STRONG, "grant %s ends in %s, at %s%s%s%s", text_at(grant, "id"),
+                     time_left(expires).text, expires,
+                     json_object_get(grant, "self_made") ? "; made by the sandbox itself" : "",
+                     *reason ? ": " : "", reason);
         if (!print_rules(&(struct table){.columns = 3}, grant, false))
             return false;
     }

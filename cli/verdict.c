@@ -5,6 +5,7 @@
 #include "base/writer.h"
 #include "cli/load.h"
 #include "cli/style.h"
+#include "policy/desk.h"
 
 static const char *field(const json_t *verdict, const char *key)
 {
@@ -74,6 +75,8 @@ void print_grounds(const json_t *verdict)
 
     if (*code)
         print_line("  reason: %s (%s)", field_or(verdict, "reason", ""), code);
+    else if (strcmp(field_or(verdict, "host", ""), DESK_NAME) == 0)
+        print_line("  reason: it is weir's own endpoint, which no policy closes");
     else if (json_object_get(verdict, "service"))
         print_line("  reason: it is one of the sandbox's services, or in its group");
     else if (!field(verdict, "rule"))
@@ -92,6 +95,9 @@ void print_grounds(const json_t *verdict)
 
     if (suggestion)
         print_line("  to allow it, add the rule: %s%s%s", quote, suggestion, quote);
+    if (field(verdict, "grantable"))
+        print_line("  grantable: the sandbox can open it for itself (%s)",
+                   field(verdict, "grantable"));
 }
 
 void print_verdict(const json_t *verdict)

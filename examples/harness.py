@@ -48,7 +48,7 @@ class Harness:
             status, output = self.shell(step.command)
         if status != 0:
             # To the tool a denial looks like an outage. This page says what it was, and what to do.
-            output += self.shell("curl -sS http://weir.internal/denials")[1]
+            output += self.shell("curl -sS --noproxy '*' http://weir.internal/denials")[1]
         return f"$ {step.command}\n{output}exit status {status}\n"
 
     def run(self, model: Model, max_steps: int = 20) -> list[str]:

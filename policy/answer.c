@@ -4,7 +4,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "policy/desk.h"
 #include "policy/glob.h"
+#include "policy/grantable_advice.h"
 #include "policy/ports.h"
 #include "policy/request_match.h"
 
@@ -27,9 +29,23 @@ void answer_target(const struct stack *stack, const struct target *target, int64
 {
     struct query query = target_query(target, now);
 
+    if (query.name && desk_has_name(query.name))
+        query.addr = &DESK_ADDRESSES[0];
     *room = (struct request_head){target->method, target->path, target->query, target->headers,
                                   target->header_count};
     answer_flow(stack, &query, target->method.len ? room : NULL, out);
+}
+
+void answer_with_desk(const struct stack *stack, struct answer *answer)
+{
+    struct query query = answer->query;
+
+    if (query.addr && query.proto == PROTO_TCP &&
+        desk_is_at(&(struct endpoint){.ip = *query.addr, .port = query.port}))
+        *answer = (struct answer){
+            .query = query, .ruling.verdict.outcome = OUTCOME_ALLOW, .service = true};
+    else
+        answer->grantable = grantable_opening(stack, &query, &answer->ruling.verdict);
 }
 
 bool method_can_be_listed(struct span method)
@@ -106,8 +122,12 @@ static bool add_request(json_t *object, const struct answer *answer)
 json_t *answer_to_json(const struct answer *answer)
 {
     AUTO_JSON json_t *object = verdict_to_json(&answer->query, &answer->ruling.verdict);
+    json_t *more =
+        json_pack("{s:o*, s:o*, s:s*}", "inspected", answer->inspected ? json_true() : NULL,
+                  "service", answer->service ? json_true() : NULL, "grantable",
+                  answer->grantable ? answer->grantable->name : NULL);
 
-    if ((answer->inspected && json_object_set_new(object, "inspected", json_true()) != 0) ||
+    if (json_object_update_new(object, more) != 0 ||
         (answer->request && !add_request(object, answer)))
         return NULL;
     return json_incref(object);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/explain.h"
+#include "policy/grantable.h"
 #include "policy/request.h"
 
 /* It borrows from the stack and the target. */
@@ -10,6 +11,8 @@ struct answer {
     const struct request_head *request; /* or NULL */
     bool inspected;
     struct request_ruling ruling;
+    const struct grantable *grantable; /* under which the sandbox could open it; or NULL */
+    bool service;                      /* it is open, and no policy is asked */
 };
 
 /* `request` may be NULL. */
@@ -20,8 +23,12 @@ void answer_flow(const struct stack *stack, const struct query *query,
 void answer_target(const struct stack *stack, const struct target *target, int64_t now,
                    struct request_head *room, struct answer *out);
 
-/* verdict_to_json(); and if the host is inspected, "inspected", "method", "path", and the actions:
- * "inject" (the headers' names), "forward" and "respond" (the status). NULL without memory. */
+/* Adds what the desk means for the target: that it is the desk, or that the desk would open it. */
+void answer_with_desk(const struct stack *stack, struct answer *answer);
+
+/* verdict_to_json(), "service" and "grantable"; and if the host is inspected, "inspected",
+ * "method", "path", and the actions: "inject" (the headers' names), "forward" and "respond" (the
+ * status). NULL without memory. */
 json_t *answer_to_json(const struct answer *answer);
 
 /* Room for a rule in the long form, as one line of YAML. */

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "policy/desk.h"
 #include "policy/judge.h"
 
 const char *outcome_name(enum outcome outcome)
@@ -48,6 +49,8 @@ bool policy_suggest(const struct query *query, const struct verdict *verdict,
     if (verdict->outcome == OUTCOME_ALLOW || verdict->rule || (!by_name && !query->addr))
         return false;
     if (verdict->code == CODE_GUARDED ? flow.guard != GUARD_PRIVATE : verdict->code != CODE_NO_RULE)
+        return false;
+    if (by_name && desk_has_name(flow.name))
         return false;
     if (by_name)
         spec.name = *flow.name;

@@ -13,7 +13,7 @@ struct listing {
 static bool list_rule(struct listing *listing, const struct rule *rule)
 {
     if (json_array_size(listing->texts) < OUTLINE_MAX_RULES)
-        return json_array_append_new(listing->texts, json_string(rule->text)) == 0;
+        return json_array_append_new(listing->texts, json_string(rule->origin.text)) == 0;
     listing->more++;
     return true;
 }

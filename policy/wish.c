@@ -41,6 +41,10 @@ static bool sift_host(const json_t *host, struct error *err)
 {
     if (!json_is_string(host))
         return fail(err, ERROR_INVALID, "each entry of allow must name a host, as in " EXAMPLE);
+    if (span_starts(without_blanks(span_str(json_string_value(host))), "{"))
+        return fail(err, ERROR_INVALID,
+                    "write that rule as a JSON object, not in a string: {\"allow\": [{\"host\": "
+                    "\"example.com\", \"methods\": [\"GET\"], \"paths\": [\"/x\"]}]}");
     return !span_starts(without_blanks(span_str(json_string_value(host))), "/") ||
            fail(err, ERROR_CONFLICT, "a sandbox cannot ask for a /pattern/: name the hosts");
 }

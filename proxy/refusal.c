@@ -53,7 +53,7 @@ static char *http_response(const struct flow *flow, unsigned status,
 
     explain(event, &body);
     if (status == 403)
-        desk_write_hint(flow->sandbox, &body);
+        desk_write_hint(flow->sandbox, event->flow.name, &body);
     http_write_refusal(&out, status, text);
     return out.overflow ? NULL : strndup(response, out.len);
 }

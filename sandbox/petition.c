@@ -6,6 +6,8 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "policy/desk.h"
+#include "policy/grantable_advice.h"
 #include "sandbox/internal.h"
 
 /* How a wish could be granted. */
@@ -177,11 +179,13 @@ struct shortfall {
 
 static struct shortfall shortfall_of(const struct view *view, const struct wish *wish)
 {
+    static const struct shortfall in_part = {"A part may be granted at once: see " DESK_URL
+                                             ", and ask within one line of its list."};
     struct shortfall note = {""};
     int64_t longest;
 
     if (!grantable_best(view, wish->rules, &longest))
-        return note;
+        return grantable_touches(stack_own_policy(view->stack), wish->rules) ? in_part : note;
     if (longest)
         snprintf(note.text, sizeof(note.text), "With a ttl of at most %s it is granted at once.",
                  duration_text(longest).text);

@@ -36,8 +36,8 @@ static void describe_request(const json_t *change, struct writer *out)
 
     writer_str(out, "the command asks for ");
     if (write_rules(json_object_get(change, "allow"), "", ", ", out))
-        writer_printf(out, " for %s. To allow it: weir approve %s", text_at(change, "ttl"),
-                      text_at(change, "request"));
+        writer_printf(out, " for %s. Check it with `weir requests`, then: weir approve %s",
+                      text_at(change, "ttl"), text_at(change, "request"));
     else
         writer_str(out, "more access. To see it: weir requests");
     text_escape(span_str(text_at(change, "reason")), reason, sizeof(reason));

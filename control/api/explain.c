@@ -4,7 +4,6 @@
 #include "control/api/reply.h"
 #include "control/api/routes.h"
 #include "policy/answer.h"
-#include "policy/desk.h"
 
 static bool is_peer(struct sandbox *sandbox, const struct ip *address)
 {
@@ -14,14 +13,6 @@ static bool is_peer(struct sandbox *sandbox, const struct ip *address)
 
     sandbox_unref(other);
     return peer;
-}
-
-static bool is_desk(const struct sandbox *sandbox, const struct target *target)
-{
-    struct endpoint place = {target->has_name ? DESK_ADDRESSES[0] : target->addr, 0, target->port};
-
-    return !registry_config(sandbox->registry)->ruleset.no_desk && target->proto == PROTO_TCP &&
-           (!target->has_name || desk_has_name(&target->name)) && desk_is_at(&place);
 }
 
 /* Whether the attachment opens it, so that no policy is asked. */
@@ -40,20 +31,22 @@ static bool is_attached(struct sandbox *sandbox, const struct target *target)
 static json_t *explain(struct sandbox *sandbox, const struct target *target)
 {
     struct endpoint to = {.ip = target->addr, .port = target->port};
-    bool attached = is_attached(sandbox, target) || is_desk(sandbox, target);
-    struct answer found = {.query = target->has_name ? target_query(target, clock_now())
+    struct answer found = {.service = is_attached(sandbox, target),
+                           .query = target->has_name ? target_query(target, clock_now())
                                                      : sandbox_query(sandbox, &to, target->proto)};
     struct verdict *verdict = &found.ruling.verdict;
     struct request_head request;
     struct hostname pinned;
 
-    if (attached)
+    if (found.service)
         verdict->outcome = OUTCOME_ALLOW;
     else if (target->has_name)
         answer_target(sandbox->view->stack, target, clock_now(), &request, &found);
     else
         *verdict = sandbox_judge_nameless(sandbox, sandbox->view, &found.query, &pinned);
-    if (!attached && verdict_passes(verdict) && share_is_spent(sandbox))
+    if (!registry_config(sandbox->registry)->ruleset.no_desk)
+        answer_with_desk(sandbox->view->stack, &found);
+    if (!found.service && verdict_passes(verdict) && share_is_spent(sandbox))
         *verdict = refusal(CODE_LIMIT, SPENT_REASON);
 
     AUTO_JSON json_t *answer = answer_to_json(&found);
@@ -64,9 +57,7 @@ static json_t *explain(struct sandbox *sandbox, const struct target *target)
         json_object_del(answer, "line");
         json_object_del(answer, "column");
     }
-    return json_object_update_new(answer, json_pack("{s:o*, s:o*}", "service",
-                                                    attached ? json_true() : NULL, "pinned",
-                                                    found.query.pinned ? json_true() : NULL)) == 0
+    return !found.query.pinned || json_object_set_new(answer, "pinned", json_true()) == 0
                ? json_incref(answer)
                : NULL;
 }

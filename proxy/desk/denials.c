@@ -2,9 +2,11 @@
 #include "base/clock.h"
 #include "base/duration.h"
 #include "policy/desk.h"
+#include "policy/grantable_advice.h"
 #include "policy/request.h"
 #include "proxy/desk/page.h"
 #include "sandbox/petition.h"
+#include "sandbox/share.h"
 
 /* A denial, as the sandbox is told of it. */
 struct account {
@@ -25,19 +27,30 @@ static struct verdict judge_now(const struct view *view, const struct denial *de
     return policy_decide(view->stack, query);
 }
 
+/* Whether it could be asked for. `*at_once` gets how long the sandbox could open it by itself. */
+static bool may_ask(const struct view *view, const struct suggestion *suggestion, int64_t *at_once)
+{
+    struct policy *rules = suggestion_load(suggestion);
+    struct error ignored;
+    bool may = rules && wish_check(&(struct wish){.rules = rules}, view->stack, &ignored);
+
+    if (!may || !grantable_best(view, rules, at_once))
+        *at_once = 0;
+    policy_unref(rules);
+    return may;
+}
+
 static const char *way_to_open(const struct view *view, bool approvals, struct account *account)
 {
-    const char *rule = account->suggestion.rule;
-    struct error ignored;
-    struct policy *rules =
-        policy_load(&(struct policy_source){.allow = &rule, .allow_count = 1}, &ignored);
-    bool may = rules && wish_check(&(struct wish){.rules = rules}, view->stack, &ignored);
-    bool grantable = may && grantable_best(view, rules, &account->ttl) && account->ttl;
+    struct suggestion narrow;
+    int64_t at_once;
+    bool may = may_ask(view, &account->suggestion, &at_once);
 
-    policy_unref(rules);
-    if (!grantable || account->ttl > ASK_DEFAULT_TTL_MS)
-        account->ttl = ASK_DEFAULT_TTL_MS;
-    if (grantable)
+    if (!at_once && grantable_narrow(stack_own_policy(view->stack), &account->query, &narrow) &&
+        may_ask(view, &narrow, &at_once) && at_once)
+        account->suggestion = narrow;
+    account->ttl = at_once && at_once < ASK_DEFAULT_TTL_MS ? at_once : ASK_DEFAULT_TTL_MS;
+    if (at_once)
         return "grant";
     return may && approvals ? "ask" : "none";
 }
@@ -57,7 +70,7 @@ static void assess(const struct view *view, bool approvals, const struct denial 
         account->reason = now.reason;
     }
     if (denial->code == CODE_LIMIT)
-        account->remedy = "wait";
+        account->remedy = strcmp(denial->reason, SPENT_REASON) == 0 ? "none" : "wait";
     else if (denial->code == CODE_MALFORMED)
         account->remedy = "none";
     else if (!verdict_passes(&now) && policy_suggest(query, &now, &account->suggestion))

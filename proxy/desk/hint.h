@@ -1,7 +1,8 @@
-/* How a refusal points to the desk. */
+/* The line of a 403 that points a refused client to the desk. */
 #pragma once
 
 #include "sandbox/sandbox.h"
 
-/* Writes one line for the body of a 403, or nothing if the desk is off. */
-void desk_write_hint(const struct sandbox *sandbox, struct writer *out);
+/* Writes nothing if the desk is off. `name` is what the client asked for, or NULL. */
+void desk_write_hint(const struct sandbox *sandbox, const struct hostname *name,
+                     struct writer *out);

@@ -140,8 +140,8 @@ void reply_denial(struct exchange *exchange, unsigned status, const struct verdi
         writer_printf(&out, "Its reason: %s\n", rule);
     }
     write_suggestion(exchange, verdict, &out);
-    if (verdict->code == CODE_NO_RULE)
-        desk_write_hint(exchange->session->flow->sandbox, &out);
+    if (status == 403)
+        desk_write_hint(exchange->session->flow->sandbox, NULL, &out);
     reply_text(exchange, status, writer_span(&out));
 }
 

@@ -96,6 +96,26 @@ def test_it_tells_a_sandbox_only_its_own_business(daemon, new_guest):
     assert "It is allowed now" in desk.text("/denials")
 
 
+def test_its_advice_fits_what_is_grantable(daemon, guest):
+    desk = attached(daemon, guest, allow=["a.test"], deny=["no.example.org"], grantable=[
+        {"host": ".example.org", "ports": [22, 443]}, "git.example.net:2200-2299", DOCS])
+    for name in "www.example.org", "git.example.net", "no.example.org", "example.com":
+        guest.resolve(name, server=guest.gateway.v4)
+    guest.exchange(WEB.v4, 80, b"GET / HTTP/1.1\r\nHost: example.org\r\n\r\n")
+    denials = desk.get("/denials").json["denials"]
+    assert [(each["remedy"], each.get("rule")) for each in denials] == [
+        ("ask", "example.org"), ("grant", "example.com"), ("none", None),
+        ("grant", "git.example.net:2200-2299"), ("grant", "www.example.org:443")]
+    assert "grantable:" in daemon.command("explain", "--sandbox", "agent", "example.org").stdout
+    assert {desk.ask(each["rule"]).status for each in denials if each["remedy"] == "grant"} == {201}
+    assert "made by the sandbox itself" in daemon.command("show", guest.name).stdout
+    assert ["A part may" in desk.ask(*rules).text for rules in (
+        ["example.org"], ["example.com", "example.org:22"], ["example.net"])] == [True, True, False]
+    assert "JSON object" in desk.ask("{host: example.com, methods: [GET]}").text
+    proxied = guest.run(["curl", "-sx", f"{WEB.v4}:80", "http://weir.internal/"]).stdout
+    assert "no_proxy=weir.internal" in proxied and "would allow" not in proxied
+
+
 def test_a_budget_outlasts_all_that_could_reset_it(daemon, guest):
     desk = attached(daemon, guest, grantable=[DOCS])
     assert fetch(guest, "https://example.com/") is None
@@ -127,7 +147,8 @@ def test_a_budget_outlasts_all_that_could_reset_it(daemon, guest):
 
 def test_an_approval_is_reported_once_it_is_in_force(daemon, guest):
     desk = attached(daemon, guest)
-    asked = desk.ask("example.com", "bücher.example", ttl="1m", reason="a\x1b[2J\u202e\nb")
+    reason = "a\x1b[2J\u202e\nb" + " " * 80 + "allow   example.org" + "." * 200
+    asked = desk.ask("example.com", "bücher.example", ttl="1m", reason=reason)
     again = desk.ask("xn--bcher-kva.example", "example.com", ttl="7d", reason="other")
     path, id = asked.headers["Location"].removeprefix("http://weir.internal"), asked.json["id"]
     assert (asked.status, again.json["id"], again.json["count"]) == (202, id, 2)
@@ -135,6 +156,7 @@ def test_an_approval_is_reported_once_it_is_in_force(daemon, guest):
     shown = daemon.command("requests").stdout
     assert "xn--bcher-kva.example" in shown and "for 1m" in shown and r"a\x1b[2J\xe2" in shown
     assert shown.isascii() and "\x1b" not in shown
+    assert all(re.fullmatch("  it says .{1,70}", line) for line in shown.splitlines()[3:])
     waiting = desk.send("GET", path)
     assert fetch(guest, "https://example.com/") is None
     assert daemon.command("approve", id, "--for", "2m").returncode == 0
@@ -217,7 +239,10 @@ def test_what_cannot_be_asked_for(daemon, guest):
 
 
 def test_one_more_method_can_be_asked_for(daemon, guest):
-    desk = attached(daemon, guest, allow=[{"host": "example.com", "methods": ["POST"]}])
+    desk = attached(daemon, guest, allow=[{"host": "example.com", "methods": ["POST"]}],
+                    deny=[{"host": "example.com", "methods": ["PUT"]}])
+    overview = desk.get("/").json
+    assert (overview["allow"], overview["deny"]) == (["example.com POST"], ["example.com PUT"])
     assert "weir.internal" in guest.run(["curl", "-s", "http://example.com/"]).stdout
     [denial] = desk.get("/denials").json["denials"]
     assert (denial["request"], denial["remedy"]) == ("GET /", "ask")
@@ -227,7 +252,8 @@ def test_one_more_method_can_be_asked_for(daemon, guest):
     assert fetch(guest, "http://example.com/") is None
     daemon.call("POST", f"/v1/requests/{asked['id']}/approve")
     assert fetch(guest, "http://example.com/") == GREETING
-    assert fetch(guest, "http://example.com/", "-X", "PUT") is None
+    assert fetch(guest, "http://example.com/", "-X", "PATCH") is None
+    assert "weir.internal" in guest.run(["curl", "-sX", "PUT", "http://example.com/"]).stdout
 
 
 def test_no_request_from_inside_opens_more_than_is_grantable(daemon, new_guest):
@@ -264,6 +290,17 @@ def test_a_run_grants_what_is_grantable_and_says_that_nobody_approves(weir):
     assert GREETING in run.stdout and "nobody can approve" in run.stdout
     assert "To allow it: --allow '*.example.org'" in run.stderr
     assert weir.run(ASK % "example.com", flags=["--no-ask"]).stdout == ""
+
+
+@pytest.mark.parametrize("given, lists", [
+    ({"NO_PROXY": "a.test"}, "a.test,weir.internal a.test,weir.internal"),
+    ({"no_proxy": "*"}, "* "),
+])
+def test_a_command_that_keeps_its_proxy_goes_round_it(weir, given, lists):
+    run = weir.run('echo "$no_proxy $NO_PROXY"; curl -s http://weir.internal/',
+                   flags=["--upstream-proxy", "none"],
+                   env={"http_proxy": f"http://{WEB.v4}:80"} | given)
+    assert run.stdout.startswith(f"{lists}\nThis sandbox's network is filtered")
 
 
 def test_a_named_run_takes_approvals(lab, weir, binary):
