@@ -109,6 +109,21 @@ def why_leads_to_a_grant_by_keyboard(guest, page):
     assert not download(guest, "www.example.com")
 
 
+def why_grants_one_request(daemon, guest, page):
+    daemon.set(guest, allow=[{"host": "example.com", "methods": ["POST"]}])
+    assert GREETING not in guest.run(["curl", "-s", "http://example.com/"]).stdout
+    page.go("traffic?verdict=deny,would_deny&kind=http")
+    page.wait_for(".sheet .event", "GET")
+    page.click(".sheet .event")
+    page.wait_for("dialog .primary")
+    page.run("document.querySelector('dialog .primary').focus()")
+    page.type(ENTER)
+    page.wait_for("dialog .badge", "allowed")
+    page.type(ESCAPE)
+    assert daemon.sandboxes()[guest.name]["grants"][0]["allow"] == [
+        {"host": "example.com", "methods": ["GET"], "paths": ["/"]}]
+
+
 def a_long_list_is_windowed_and_outlasts_a_restart(daemon, guest, page):
     page.go("traffic?search=example.net")
     daemon.stop()
@@ -165,6 +180,7 @@ def test_the_whole_way(lab, binary, serve, guest, browser, cleanup):
     what_a_sandbox_says_stays_text(guest, browser)
     no_view_is_wider_than_a_phone(browser)
     why_leads_to_a_grant_by_keyboard(guest, browser)
+    why_grants_one_request(daemon, guest, browser)
     a_long_list_is_windowed_and_outlasts_a_restart(daemon, guest, browser)
     ask_for(guest, "d.example.org")
     the_tls_port_takes_a_token(browser)

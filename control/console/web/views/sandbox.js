@@ -58,7 +58,8 @@ function grantRow(id, grant, done) {
   revoke.ariaLabel = `Revoke grant ${grant.id}`;
   return h("li.grant",
     h("div", ruleList(openings(grant)),
-      h("p.quiet", h("code", grant.id), grant.reason && [" · ", h("bdi", grant.reason)]), outcome),
+      h("p.quiet", h("code", grant.id), grant.self_made && " · made by the sandbox itself",
+        grant.reason && [" · ", h("bdi", grant.reason)]), outcome),
     h("span.left", countdown(grant.expires), " left"), mayChange() && steady(revoke));
 }
 

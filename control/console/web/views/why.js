@@ -24,7 +24,7 @@ const code = (text) => text && h("code", ascii(text));
 export function grounds(verdict) {
   return [
     ["Verdict", [badge(verdict.verdict), " ", verdict.reason,
-      verdict.service && "The sandbox's attachment opens it."]],
+      verdict.service && "It is a service, so no policy is asked."]],
     ["Rule", verdict.rule && [code(verdict.rule),
       verdict.file && h("span.quiet", ` ${verdict.file}:${verdict.line}`)]],
     ["Rule's reason", verdict.rule_reason],
@@ -32,6 +32,8 @@ export function grounds(verdict) {
     [verdict.code === "ceiling" ? "Ceiling" : "Policy", verdict.policy],
     ["Grant", verdict.grant],
     ["Rule to add", code(verdict.suggestion)],
+    ["Grantable", verdict.grantable &&
+      ["The sandbox can open it for itself: ", code(verdict.grantable)]],
   ];
 }
 
@@ -50,14 +52,22 @@ function targetOf(event) {
   return kind === "udp" ? `${place}/udp` : place;
 }
 
-function grantForm(event, rule, done) {
+// A request's rule is suggested as a line of YAML, and a grant takes it as an object.
+function suggestedRule({ suggestion, host, port, method }) {
+  const path = suggestion.match(/^\{.* paths: \["(.*)"\]\}$/)?.[1];
+  if (path === undefined) return suggestion;
+  return { host, ...([80, 443].includes(port) || { ports: [port] }), methods: [method],
+    paths: [path] };
+}
+
+function grantForm(event, verdict, done) {
   const ttl = choice("How long", TTLS), outcome = h("div");
   const grant = actionButton("button.primary", "Grant", outcome, async () => {
     await call("POST", `${sandboxPath(event.sandbox)}/grants`,
-      { allow: [rule], ttl: ttl.value, reason: "granted in the console" });
+      { allow: [suggestedRule(verdict)], ttl: ttl.value, reason: "granted in the console" });
     await done();
   });
-  return [h("div.actions", steady(grant), code(rule), ttl), outcome];
+  return [h("div.actions", steady(grant), code(verdict.suggestion), ttl), outcome];
 }
 
 async function showPresent(event, target, place) {
@@ -66,7 +76,7 @@ async function showPresent(event, target, place) {
     fill(place, facts([["Target", [code(target),
       event.kind === "dns" && h("span.quiet", " on port 443")]], ...grounds(verdict)]),
       verdict.suggestion && mayChange() &&
-        grantForm(event, verdict.suggestion, () => showPresent(event, target, place)));
+        grantForm(event, verdict, () => showPresent(event, target, place)));
   } catch (problem) {
     fill(place, problem.status === 404 ? h("p.quiet", "The sandbox is no longer attached.")
       : trouble(problem.message));
