@@ -1,88 +1,108 @@
 #!/usr/bin/python3
 """Measures a quiet sandbox while another floods connections, silent sockets and DNS.
 
-The quiet one makes one connection at a time, and then one lookup at a time. The flooder is pinned
-to the last processor at the lowest priority, as a runtime's CPU limit would hold it, and the rest
-run anywhere: so the figures show what weir shares, and not what the scheduler does. It exits 1 if a
-request fails, or a p99 is more than three times the quiet one.
+The quiet one makes about 100 connections and 100 lookups a second, one at a time. The flooder is
+pinned to the last processor at the lowest priority, as a runtime's CPU limit would hold it, and has
+an origin of its own: so the figures show what weir shares, and not what the scheduler does. It
+exits 1 if a request fails, or a p99 is more than three times the quiet one.
 """
 
 import argparse
 import json
+import math
 import os
 import socket
 import subprocess
 import sys
 import time
-from contextlib import closing
-from statistics import median
+from collections import defaultdict
+from contextlib import closing, suppress
+from pathlib import Path
 
 import dns.message
 
 from rig.contenders import CONTENDERS, POLICY, Weir
-from rig.jobs import Figures, latency
-from rig.site import LIGHT, ORIGINS, RESOLVER, Site
+from rig.site import LIGHT, NAMES, ORIGINS, RESOLVER, Site
 
 from lab.guests import Guest
 from lab.node import HERE, PYTHON
 
-TARGET = 3
-Rounds = dict[str, list[Figures]]
+TARGET, FLOODED = 3, "service0.example.com"
+PAUSE, WISH_AT = 0.008, 11
+QUERY = dns.message.make_query(LIGHT, "A").to_wire()
+Samples = dict[str, list[float]]
 
 
-def lookups(site: Site, seconds: float) -> Figures:
-    """About 500 a second."""
-    query, times, failures = dns.message.make_query(LIGHT, "A").to_wire(), [], 0
+def look_up(site: Site, client: socket.socket) -> bool:
+    client.sendto(QUERY, (RESOLVER, 53))
+    return client.recv(512)[3] & 15 == 0
+
+
+def connect(site: Site, client: socket.socket) -> bool:
+    """As bench_load's short connections do."""
+    hello = bytearray(Path(site.hello).read_bytes())
+    hello[WISH_AT] = ord("s")
+    client.connect((ORIGINS[LIGHT], 443))
+    client.sendall(hello)
+    return sum(map(len, iter(lambda: client.recv(8192), b""))) == 4096
+
+
+REQUESTS = {"connection": (connect, socket.SOCK_STREAM), "lookup": (look_up, socket.SOCK_DGRAM)}
+
+
+def measure(site: Site, seconds: float, samples: Samples) -> None:
+    """A failure counts as infinitely slow."""
     end = time.monotonic() + seconds
-    with site.guest.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as asker:
-        asker.settimeout(1)
-        while time.monotonic() < end:
-            began = time.perf_counter()
-            try:
-                asker.sendto(query, (RESOLVER, 53))
-                failures += asker.recv(512)[3] & 15 != 0
-            except OSError:
-                failures += 1
-            times.append((time.perf_counter() - began) * 1e6)
-            time.sleep(0.002)
-    return {"p99_us": sorted(times)[len(times) * 99 // 100], "failures": failures}
+    while time.monotonic() < end:
+        for what, (request, kind) in REQUESTS.items():
+            with site.guest.node.socket(socket.AF_INET, kind) as client:
+                client.settimeout(3)
+                began, well = time.perf_counter(), False
+                with suppress(OSError):
+                    well = request(site, client)
+                samples[what].append((time.perf_counter() - began) * 1e6 if well else math.inf)
+        time.sleep(PAUSE)
 
 
-def measure(weir: Weir, seconds: float, rounds: Rounds) -> None:
-    rounds["connection"].append(latency(weir, 2 * seconds))
-    rounds["lookup"].append(lookups(weir.site, seconds))
+def p99(times: list[float]) -> float:
+    return sorted(times)[len(times) * 99 // 100]
 
 
 def compare(weir: Weir, options: argparse.Namespace) -> bool:
     greedy = Guest(weir.lab, "greedy")
     weir.daemon.attach(greedy, policy=POLICY)
-    greedy.resolve(LIGHT)
-    quiet: Rounds = {"connection": [], "lookup": []}
-    flooded: Rounds = {"connection": [], "lookup": []}
+    greedy.resolve(FLOODED)
+    # An origin of its own, or the origin's backlog would be what the two share.
+    origin = weir.lab.net.start(["chrt", "--idle", 0, weir.site.generator, "origin",
+                                 NAMES[FLOODED], 443],
+                                stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    origin.stdout.readline()
+    quiet: Samples = defaultdict(list)
+    flooded: Samples = defaultdict(list)
     command = ["taskset", "-c", max(os.sched_getaffinity(0)), "chrt", "--idle", 0, PYTHON, "-ISc",
-               (HERE / "flood.py").read_text(), ORIGINS[LIGHT], 2 * options.seconds + 0.5,
+               (HERE / "flood.py").read_text(), NAMES[FLOODED], options.seconds + 0.2,
                options.silent, options.pace]
     for _ in range(options.rounds):
-        measure(weir, options.seconds, quiet)
+        measure(weir.site, options.seconds, quiet)
         with greedy.start(command, stdout=subprocess.PIPE) as flood:
             flood.stdout.readline()
-            measure(weir, options.seconds, flooded)
+            measure(weir.site, options.seconds, flooded)
             sent = json.loads(flood.stdout.readline())
         time.sleep(0.5)  # weir closes what the flood left.
     met = True
     for what in quiet:
-        calm, busy = (median(each["p99_us"] for each in side[what]) for side in (quiet, flooded))
-        failures = sum(each["failures"] for each in quiet[what] + flooded[what])
+        calm, busy = p99(quiet[what]), p99(flooded[what])
+        failures = (quiet[what] + flooded[what]).count(math.inf)
         met = met and not failures and busy <= TARGET * calm
         print(f"| {weir.title} | {what} | {calm:.0f} | {busy:.0f} | {busy / calm:.1f} | "
-              f"{failures:.0f} | {sent['silent']:,}; {sent['connections']:,}; {sent['queries']:,} |")
+              f"{failures} | {'; '.join(f'{count:,}' for count in sent.values())} |")
     return met
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=1, help="of each measurement (1)")
-    parser.add_argument("--rounds", type=int, default=3, help="of which the median is shown (3)")
+    parser.add_argument("--seconds", type=float, default=2, help="of each measurement (2)")
+    parser.add_argument("--rounds", type=int, default=3, help="of each, in turn (3)")
     parser.add_argument("--silent", type=int, default=9000, help="sockets held (9000)")
     parser.add_argument("--pace", type=int, default=0,
                         help="the flood's connections a second, each with 8 queries (no limit)")

@@ -25,6 +25,12 @@ static bool is_on(const struct chain *c)
     return c->config->fast.queue != QUEUE_BY_NOTHING;
 }
 
+static void show(const struct chain *c, enum queue_kind kind)
+{
+    RULE(c, is_calm(SET_QUEUED_CALM), queue_to(kind));
+    RULE(c, MAY_QUEUE, queue_to(QUEUE_BUSY(kind)));
+}
+
 /* A first SYN that is for the proxy. Unless weir takes it, it goes there. */
 static void offer(const struct chain *c)
 {
@@ -33,7 +39,8 @@ static void offer(const struct chain *c)
     /* weir names a connection by its addresses alone. */
     if (c->config->fast.zones)
         RULE(c, is_not(CT_ZONE, 0), RETURN);
-    RULE(c, below_rate(SET_STARTED, START_RATE, START_BURST), offer_to(QUEUE_NEW));
+    RULE(c, is_calm(SET_QUEUED_CALM), offer_to(QUEUE_NEW));
+    RULE(c, below_rate(SET_STARTED, START_RATE, START_BURST), offer_to(QUEUE_BUSY(QUEUE_NEW)));
     /* It never matches: a rule that reads the counters makes the kernel keep them. */
     RULE(c, IS_OPEN, is(CT_BYTES, 0), RETURN);
 }
@@ -89,7 +96,7 @@ static void watched(const struct chain *c)
      * it; if it is slow to come, the server asks again, and the next ACK passes. */
     RULE(c, IS_BARE_ACK, IS_REPLY, ACCEPT);
     RULE(c, IS_BARE_ACK, lacks(CT_MARK, MARK_ACK_SPARED), flag_flow(MARK_ACK_SPARED), DROP);
-    RULE(c, MAY_QUEUE, queue_to(QUEUE_WATCH));
+    show(c, QUEUE_WATCH);
     RULE(c, DROP);
 }
 
@@ -121,7 +128,7 @@ static void opened(const struct chain *c)
 static void closing(const struct chain *c)
 {
     if (is_on(c))
-        RULE(c, MAY_QUEUE, queue_to(QUEUE_END));
+        show(c, QUEUE_END);
     RULE(c, DROP);
 }
 
@@ -129,7 +136,7 @@ static void closing(const struct chain *c)
 static void lapsed(const struct chain *c)
 {
     if (is_on(c))
-        RULE(c, MAY_QUEUE, queue_to(QUEUE_LAPSED));
+        show(c, QUEUE_LAPSED);
     RULE(c, DROP);
 }
 

@@ -5,10 +5,6 @@
 #include "nft/chains.h"
 #include "policy/decide.h"
 
-/* What a sandbox may bring to the calm listeners, per second and in a burst. */
-#define CALM_RATE 1000
-#define CALM_BURST 200
-
 #define IS_QUERY IS_UDP, is(DPORT, DNS_PORT)
 #define below_usual(set, rate) below_rate(set, (uint32_t)(rate), burst_of(rate))
 
@@ -84,7 +80,7 @@ static void lane(const struct chain *c)
 {
     if (c->config->relay)
         return;
-    RULE(c, below_rate(SET_CALM, CALM_RATE, CALM_BURST), RETURN);
+    RULE(c, is_calm(SET_CALM), RETURN);
     RULE(c, assign(SCRATCH, MARK_BUSY));
 }
 

@@ -10,7 +10,10 @@
 #define MESSAGE_ROOM (COPY_BYTES + 1029)
 #define VERDICT_ROOM 64 /* without a packet */
 #define QUEUE_LENGTH 32768
-#define RECEIVE_BUFFER (32U << 20)
+#define RECEIVE_BUFFER (128U << 20) /* more than the busy queues can hold */
+
+static const uint32_t BUSY_LENGTHS[QUEUE_KIND_COUNT] = {
+    [QUEUE_NEW] = 128, [QUEUE_WATCH] = 1024, [QUEUE_LAPSED] = 512, [QUEUE_END] = 512};
 
 struct queue {
     int fd;
@@ -36,10 +39,11 @@ static struct nlmsghdr *begin(char *buffer, uint8_t type, uint16_t number)
     return message;
 }
 
-static bool configure(int fd, uint16_t number, enum queue_kind kind, bool bind)
+static bool configure(int fd, uint16_t first, unsigned which, bool bind)
 {
+    enum queue_kind kind = which % QUEUE_KIND_COUNT;
     NETLINK_BUFFER(buffer, NETLINK_REQUEST_SIZE) = {0};
-    struct nlmsghdr *request = begin(buffer, NFQNL_MSG_CONFIG, number);
+    struct nlmsghdr *request = begin(buffer, NFQNL_MSG_CONFIG, queue_number(first, which));
     struct nfqnl_msg_config_cmd command = {.command = NFQNL_CFG_CMD_BIND};
     struct nfqnl_msg_config_params copy = {htonl(COPY_BYTES), NFQNL_COPY_PACKET};
     /* A SYN that finds its queue full goes to the proxy. */
@@ -50,7 +54,8 @@ static bool configure(int fd, uint16_t number, enum queue_kind kind, bool bind)
         return netlink_talk(fd, request, NULL, NULL);
     }
     mnl_attr_put(request, NFQA_CFG_PARAMS, sizeof(copy), &copy);
-    mnl_attr_put_u32(request, NFQA_CFG_QUEUE_MAXLEN, htonl(QUEUE_LENGTH));
+    mnl_attr_put_u32(request, NFQA_CFG_QUEUE_MAXLEN,
+                     htonl(which < QUEUE_KIND_COUNT ? QUEUE_LENGTH : BUSY_LENGTHS[kind]));
     mnl_attr_put_u32(request, NFQA_CFG_FLAGS, htonl(flags));
     mnl_attr_put_u32(request, NFQA_CFG_MASK, htonl(flags));
     return send(fd, request, request->nlmsg_len, 0) >= 0;
@@ -63,12 +68,12 @@ bool queue_bind(int fd, uint16_t first, struct error *err)
 
     netlink_grow_buffer(fd, SO_RCVBUF, RECEIVE_BUFFER);
     /* A queue that copies nothing yet queues nothing, so no packet comes between the replies. */
-    for (enum queue_kind kind = 0; ok && kind < QUEUE_KIND_COUNT; kind++)
-        ok = configure(fd, queue_number(first, kind), kind, true);
-    for (enum queue_kind kind = 0; ok && kind < QUEUE_KIND_COUNT; kind++)
-        ok = configure(fd, queue_number(first, kind), kind, false);
+    for (unsigned which = 0; ok && which < QUEUE_COUNT; which++)
+        ok = configure(fd, first, which, true);
+    for (unsigned which = 0; ok && which < QUEUE_COUNT; which++)
+        ok = configure(fd, first, which, false);
     return ok || fail_errno(err, "cannot take netfilter's queues %u to %u (%s)", first,
-                            queue_number(first, QUEUE_KIND_COUNT - 1),
+                            queue_number(first, QUEUE_COUNT - 1),
                             errno == EPERM ? "another program has one"
                                            : "the kernel needs nfnetlink_queue");
 }
@@ -140,11 +145,12 @@ static void take(struct queue *queue, const struct nlmsghdr *message)
     uint8_t *packet = found[NFQA_PAYLOAD] ? mnl_attr_get_payload(found[NFQA_PAYLOAD]) : NULL;
     size_t copied = packet ? mnl_attr_get_payload_len(found[NFQA_PAYLOAD]) : 0;
     size_t size = found[NFQA_CAP_LEN] ? ntohl(mnl_attr_get_u32(found[NFQA_CAP_LEN])) : copied;
-    struct queue_verdict verdict = {number == queue->first ? QUEUE_PASS : QUEUE_DROP, 0};
+    enum queue_kind kind = (uint16_t)(number - queue->first) % QUEUE_KIND_COUNT;
+    struct queue_verdict verdict = {kind == QUEUE_NEW ? QUEUE_PASS : QUEUE_DROP, 0};
     struct segment segment;
 
     if (segment_parse(span_of(packet, copied), size, &segment))
-        verdict = queue->judge(queue->context, (uint16_t)(number - queue->first), &segment);
+        verdict = queue->judge(queue->context, kind, &segment);
     if (verdict.action == QUEUE_PASS_COPY && copied != size)
         verdict.action = QUEUE_DROP;
     if (verdict.action == QUEUE_PASS_COPY)

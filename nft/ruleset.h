@@ -58,9 +58,15 @@ enum queue_kind {
 };
 #define QUEUE_KIND_COUNT 4
 
-static inline uint16_t queue_number(uint16_t port, enum queue_kind kind)
+/* Each kind has a second, short queue, for what a sandbox sends above a modest rate. All are on one
+ * socket, so packets keep their order, and a flood delays the others by no more than that length.
+ */
+#define QUEUE_BUSY(kind) (QUEUE_KIND_COUNT + (kind))
+#define QUEUE_COUNT (2 * QUEUE_KIND_COUNT)
+
+static inline uint16_t queue_number(uint16_t port, unsigned queue)
 {
-    return (uint16_t)(port + kind);
+    return (uint16_t)(port + queue);
 }
 
 enum queue_means {

@@ -57,6 +57,7 @@ static const struct shape SHAPES[] = {
     {SET_LOGGED, "logged", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
     {SET_STARTED, "started", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
     {SET_QUEUED, "queued", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
+    {SET_QUEUED_CALM, "queued_calm", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
     {SET_LEASES, "leases", {MARK}, NFT_SET_TIMEOUT, false, 0, 0},
     {SET_OPENED, "opened", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},
     {SET_ASKED, "asked", {MARK}, DYNAMIC, false, 0, METER_TIMEOUT_MS},

@@ -40,6 +40,11 @@ def start_flood(guest, seconds, silent, *pace):
     return flood
 
 
+def resume(daemon):
+    daemon.signal(signal.SIGCONT)
+    daemon.process.send_signal(signal.SIGCONT)  # nsenter stops when its child does.
+
+
 def reasons(daemon, guest):
     return {event["reason"] for event in daemon.events(sandbox=guest.name, code="limit")}
 
@@ -98,8 +103,7 @@ def test_a_flood_fills_only_the_busy_queues(lab, serve, pair):
         asker.sendto(dns.message.make_query("example.com", "A").to_wire(), (WEB.v4, 53))
         client = quiet.connect(WEB.v4, 80)
     finally:
-        daemon.signal(signal.SIGCONT)
-        daemon.process.send_signal(signal.SIGCONT)  # nsenter stops when its child does.
+        resume(daemon)
     assert WEB.v4 in str(dns.message.from_wire(asker.recv(512)).answer[0])
     client.send(b"GET / HTTP/1.0\r\nHost: example.com\r\n\r\n")
     assert client.read(12) == b"HTTP/1.1 200"
@@ -156,3 +160,25 @@ def test_events_are_limited_and_the_rest_counted(serve, pair):
     lost = sum(event["count"] for event in daemon.events(kind="lost", sandbox="greedy"))
     assert lost > 0 and lost + len(daemon.events(kind="dns", sandbox="greedy")) == 40
     assert len(daemon.events(kind="dns", sandbox="quiet")) == 3
+
+
+def test_a_flood_fills_only_the_short_queues_of_the_fast_path(lab, daemon, pair, listen):
+    def queued(number):
+        table = lab.host.configure("cat /proc/net/netfilter/nfnetlink_queue").splitlines()
+        return {int(line.split()[0]): int(line.split()[2]) for line in table}[number]
+
+    origin, (greedy, quiet) = listen(443), pair
+    for guest, name in (greedy, "example.com"), (quiet, "example.net"):
+        daemon.attach(guest, name)
+        guest.resolve(name)
+    daemon.signal(signal.SIGSTOP)
+    try:
+        wait_for(lambda: start_flood(greedy, 0.1, 500).wait(TIMEOUT) == 0 and queued(991) == 128,
+                 "the short queue to fill")
+        client = quiet.socket(RAW.v4)
+        client.setblocking(False)
+        client.connect_ex((RAW.v4, 443))
+        assert queued(991) == 128
+    finally:
+        resume(daemon)
+    assert origin.accept().socket.getpeername()[0] == quiet.addresses.v4

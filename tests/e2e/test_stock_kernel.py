@@ -274,6 +274,25 @@ def flushed_ruleset(stock):
     assert stock.reaches("example.com") and not stock.reaches(OTHER.v4)
 
 
+def limits(stock):
+    def limit(**limits):
+        policy = json.dumps({"allow": [RAW.v4, "example.com"], "limits": limits})
+        stock.run(f"echo '{policy}' | weir set box -")
+
+    port = stock.listen()
+    limit(connections=1000, new_per_second=1000, bandwidth="1MB/s", upload_total="1MB")
+    assert stock.reaches("example.com")
+    stock.hold(RAW.v4, port)
+    limit(upload_total=100)
+    assert not stock.reaches("example.com")
+    limit(connections=1)
+    stock.hold(RAW.v4, stock.listen())
+    assert not stock.reaches("example.com")
+    stock.wait("grep -q 'too many connections' /var/lib/weir/audit.jsonl")
+    limit()
+    assert stock.reaches("example.com")
+
+
 def weir_run(stock):
     run = "su tester -c 'exec \"$0\" \"$@\"' -- /usr/local/bin/weir run --allow example.com --"
     assert stock.reaches("example.com", run) and not stock.reaches(OTHER.v4, run)
@@ -294,7 +313,7 @@ def doctor(stock):
 
 
 CASES = [names, tls, fast_path, addresses, forged_source, live_cut, grant_expiry, bridged_ports,
-         restart, flushed_ruleset, weir_run, doctor]
+         restart, flushed_ruleset, limits, weir_run, doctor]
 
 
 @pytest.mark.runtime
