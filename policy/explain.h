@@ -17,6 +17,7 @@ struct target {
     struct span method, path, query;
     struct header headers[TARGET_MAX_HEADERS];
     size_t header_count;
+    bool without_tls;
 };
 
 /*

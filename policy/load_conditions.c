@@ -109,6 +109,10 @@ static bool load_pattern(struct loader *loader, const struct node *node,
         return loader_fail(loader, text,
                            "a pattern cannot hold a control character (in double quotes, a "
                            "backslash is written twice)");
+    if (!out->is_regex && strstr(text->text, "${secret:"))
+        return loader_fail(loader, text,
+                           "a condition matches what the client sends, and cannot use a secret: "
+                           "to set a header, write \"inject\"");
     out->text = loader_keep(loader, text);
     if (!out->text || compile(loader->policy, rule, is_path, out, loader->err))
         return out->text != NULL;

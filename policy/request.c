@@ -1,6 +1,14 @@
 #include "policy/inspection.h"
 #include "policy/request_action.h"
 
+bool injection_has_secret(const struct injection *injection)
+{
+    for (size_t i = 0; i < injection->part_count; i++)
+        if (injection->parts[i].is_secret)
+            return true;
+    return false;
+}
+
 bool policy_inspects(const struct stack *stack, const struct query *flow)
 {
     struct flow at = flow_of(flow);

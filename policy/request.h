@@ -50,6 +50,10 @@ struct request_ruling {
     const struct fixed_reply *respond;
 };
 
+bool injection_has_secret(const struct injection *injection);
+
+#define SECRET_NEEDS_TLS "its rule injects a secret, and secrets are sent only over HTTPS"
+
 /* Whether a request rule of any layer reaches the flow's name and port: see policy/inspection.h. */
 bool policy_inspects(const struct stack *stack, const struct query *flow);
 

@@ -36,7 +36,8 @@ static bool parse_pattern(struct span text, struct rule_spec *out, struct error 
 static bool refuse_path(struct span host, struct error *err)
 {
     return fail(err, ERROR_INVALID,
-                "a rule cannot have a path: to cover the whole host, write \"%s\"",
+                "a rule cannot have a path: to cover the whole host, write \"%s\"; for a part of "
+                "it, list the paths under \"paths\"",
                 quoted(host).text);
 }
 

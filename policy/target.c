@@ -53,6 +53,7 @@ static void note_request(struct span method, const struct url *url, struct targe
     if (url->port != HTTP_PORT && url->port != HTTPS_PORT)
         return;
     out->method = method;
+    out->without_tls = url->port == HTTP_PORT;
     span_split(url->path, '#', &rest, &fragment);
     if (!span_split(rest, '?', &out->path, &out->query))
         out->query = span_str("");

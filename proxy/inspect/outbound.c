@@ -33,18 +33,10 @@ bool outbound_owns(const struct exchange *exchange, struct span name)
                                  reads_like(name, "forwarded") || reads_like(name, "host"));
 }
 
-static bool has_secret(const struct injection *injection)
-{
-    for (size_t i = 0; i < injection->part_count; i++)
-        if (injection->parts[i].is_secret)
-            return true;
-    return false;
-}
-
 bool outbound_injects(const struct exchange *exchange, const struct injection *injection)
 {
     return !exchange->handler ||
-           !(has_secret(injection) || starts_like(span_str(injection->name), "weir-"));
+           !(injection_has_secret(injection) || starts_like(span_str(injection->name), "weir-"));
 }
 
 bool outbound_needs_own_address(const struct exchange *exchange)
@@ -60,7 +52,7 @@ static const char *write_secret(const struct exchange *exchange, const char *nam
     struct span method = exchange->request.method;
 
     if (!secure)
-        return "its rule injects a secret, and secrets are sent only over HTTPS";
+        return SECRET_NEEDS_TLS;
     if (span_is_nocase(method, "TRACE") || span_is_nocase(method, "TRACK"))
         return "its rule injects a secret, which the response to TRACE would show";
 

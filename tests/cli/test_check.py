@@ -17,6 +17,7 @@ MISTAKES = [
     ("allow:\n  - a.test\n\t- b.test\n", "3:1", "indented with a tab"),
     (rule("https://example.com/v1"), "2:5", 'a path: to cover the whole host, write "example.com"'),
     (rule("example.com/v1"), "2:5", "cannot have a path"),
+    (rule("{host: a.test, headers: {K: '${secret:s}'}}"), "2:33", 'write "inject"'),
     (rule("https://me@example.com"), "2:5", "user name"),
     (rule("udp://example.com:1"), "2:5", "unknown URL scheme"),
     (rule("203.0.113.7/24"), "2:5", "write 203.0.113.0/24 for the range, or 203.0.113.7 for"),

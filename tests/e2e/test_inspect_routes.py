@@ -124,6 +124,17 @@ def test_a_connection_from_before_the_rule_is_cut(serve, guest, listen, policy, 
         assert waiting(server.socket) == b""
 
 
+def test_the_fast_path_takes_no_name_that_is_looked_up_after_the_handshake(serve, guest, listen):
+    daemon, origin = serve("--fast-path", "on"), listen(443)
+    daemon.attach(guest, NEIGHBOUR, RULE)
+    look_up(guest, NEIGHBOUR)
+    client, server = guest.connect(RAW.v4, 443), origin.accept()
+    look_up(guest, HOST)
+    client.send(client_hello(HOST))
+    assert server.read(1) == b""
+    assert "proxy" in daemon.wait_for_event(via="fast", host=HOST)["error"]
+
+
 def test_quic_from_before_the_rule_is_cut(daemon, guest, quic):
     policy = BROAD["wildcard"]
     daemon.attach(guest, policy=policy)

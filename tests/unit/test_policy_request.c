@@ -163,6 +163,15 @@ static void actions_have_one_order(void **state)
               "no_rule", "https://x.example/"));
 }
 
+static void a_secret_is_not_for_plain_http(void **state)
+{
+    (void)state;
+    expect(POLICY("allow: [{host: a.test, inject: {K: '${secret:s}'}}, "
+                  "{host: b.test, inject: {K: v}}]"),
+           TEXTS("allow K=s", A "/", A ":80/", "deny_rule", "http://a.test/", "http://a.test:443/",
+                 "allow K=v", "http://b.test/"));
+}
+
 static void no_injection_goes_round_a_ceiling(void **state)
 {
     struct error err;
@@ -209,6 +218,7 @@ int main(void)
         cmocka_unit_test(a_pattern_that_gives_up_fails_closed),
         cmocka_unit_test(nothing_broad_undoes_a_request_rule),
         cmocka_unit_test(actions_have_one_order),
+        cmocka_unit_test(a_secret_is_not_for_plain_http),
         cmocka_unit_test(no_injection_goes_round_a_ceiling),
         cmocka_unit_test(a_credential_is_stored_and_never_shown),
     };
