@@ -32,6 +32,10 @@ PAUSE, WISH_AT = 0.008, 11
 QUERY = dns.message.make_query(LIGHT, "A").to_wire()
 Samples = dict[str, list[float]]
 
+# Where the scheduler groups by session, a priority counts only within one, unless the group has it.
+HUMBLY = ["sh", "-c", 'echo 19 2>/dev/null >/proc/self/autogroup; exec "$@"', "sh",
+          "taskset", "-c", max(os.sched_getaffinity(0)), "chrt", "--idle", 0]
+
 
 def look_up(site: Site, client: socket.socket) -> bool:
     client.sendto(QUERY, (RESOLVER, 53))
@@ -73,15 +77,13 @@ def compare(weir: Weir, options: argparse.Namespace) -> bool:
     weir.daemon.attach(greedy, policy=POLICY)
     greedy.resolve(FLOODED)
     # An origin of its own, or the origin's backlog would be what the two share.
-    origin = weir.lab.net.start(["chrt", "--idle", 0, weir.site.generator, "origin",
-                                 NAMES[FLOODED], 443],
+    origin = weir.lab.net.start([*HUMBLY, weir.site.generator, "origin", NAMES[FLOODED], 443],
                                 stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     origin.stdout.readline()
     quiet: Samples = defaultdict(list)
     flooded: Samples = defaultdict(list)
-    command = ["taskset", "-c", max(os.sched_getaffinity(0)), "chrt", "--idle", 0, PYTHON, "-ISc",
-               (HERE / "flood.py").read_text(), NAMES[FLOODED], options.seconds + 0.2,
-               options.silent, options.pace]
+    command = [*HUMBLY, PYTHON, "-ISc", (HERE / "flood.py").read_text(), NAMES[FLOODED],
+               options.seconds + 0.2, options.silent, options.pace]
     for _ in range(options.rounds):
         measure(weir.site, options.seconds, quiet)
         with greedy.start(command, stdout=subprocess.PIPE) as flood:

@@ -5,6 +5,7 @@
 #include "proxy/fast/internal.h"
 
 #define SHUNNED_MAX 256
+#define WATCHED_MAX 1024 /* one thread ends them all, and perhaps at once */
 #define REST_MS 600000
 #define FLOWTABLES_MS 1000
 
@@ -120,8 +121,9 @@ bool choice_takes(struct fast *fast, struct lodger *lodger, const struct endpoin
 {
     struct view *view = sandbox_view(lodger->sandbox);
     struct query query = sandbox_query(lodger->sandbox, to, PROTO_TCP);
-    bool takes = view && !stack_has_upstream(view->stack) && !is_shunned(fast, lodger, &query) &&
-                 !has_flowtables(fast, query.now) && suits(lodger->sandbox, view, query);
+    bool takes = view && lodger->watched < WATCHED_MAX && !stack_has_upstream(view->stack) &&
+                 !is_shunned(fast, lodger, &query) && !has_flowtables(fast, query.now) &&
+                 suits(lodger->sandbox, view, query);
 
     view_unref(view);
     return takes;

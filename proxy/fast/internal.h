@@ -35,6 +35,7 @@ struct lodger {
     struct sandbox *sandbox;
     LIST_HEAD(, passage) passages;
     size_t kept;        /* bytes, by its watched connections */
+    unsigned watched;   /* connections */
     struct map shunned; /* addresses that go to the proxy */
     bool shuns_all;
     struct record records[2];

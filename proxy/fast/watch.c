@@ -47,6 +47,7 @@ void watch_stop(struct passage *passage)
     let_bytes_go(passage);
     free(watch);
     passage->watch = NULL;
+    passage->lodger->watched--;
 }
 
 static void finish(struct passage *passage)
@@ -150,6 +151,7 @@ bool watch_start(struct passage *passage, const struct handshake *handshake)
 
     if (!watch)
         return false;
+    passage->lodger->watched++;
     *watch = (struct watch){.handshake = *handshake, .deadline = clock_now() + HELLO_MS};
     evtimer_assign(&watch->timer, loop_base(passage->fast->config.dns->loop), on_timer, passage);
     return timer_start(&watch->timer, ANSWER_MS);
