@@ -1,6 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
 project(weir VERSION 0.1.0 LANGUAGES C)
 
+option(WEIR_FUZZ "Build the fuzzers, with clang; see scripts/fuzz" OFF)
+if(WEIR_FUZZ)
+  set(WEIR_SANITIZE fuzzer-no-link,address,undefined)
+  add_compile_options(-O1 -gline-tables-only -ffunction-sections)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Embed.cmake)
@@ -19,7 +25,9 @@ endforeach()
 
 add_subdirectory(packaging)
 
-if(WEIR_TESTS)
+if(WEIR_FUZZ)
+  add_subdirectory(tests/fuzz)
+elseif(WEIR_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
   add_subdirectory(bench)
