@@ -58,7 +58,9 @@ class Daemon:
         self.socket, self.state = self.folder / "weir.sock", self.folder / "state"
         self.audit_log, self.process = self.state / "audit.jsonl", None
         (self.folder / "stderr").touch()
+        # By default ThreadSanitizer takes any two sockets for a lock, which would hide most races.
         self.env = {"ASAN_OPTIONS": f"log_path={self.folder}/sanitizer",
+                    "TSAN_OPTIONS": "io_sync=0:atexit_sleep_ms=0",
                     "UBSAN_OPTIONS": "print_stacktrace=1", "WEIR_SOCKET": self.socket}
 
     def launch(self):

@@ -17,7 +17,7 @@ from .node import Keeper, children, family_of
 from .origins import Peer
 from .wait import TIMEOUT, wait_for
 
-SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|: runtime error: ")
 
 
 def install(lab):
