@@ -1,0 +1,48 @@
+# Each fuzz_NAME.c is one libFuzzer program; scripts/fuzz builds and runs them.
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# Any other build only sees that they still compile.
+if(NOT WEIR_FUZZ)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  add_library(fuzzers OBJECT ${sources})
+  target_link_libraries(fuzzers PRIVATE weir_cli PkgConfig::cmocka)
+  return()
+endif()
+
+function(weir_sources out)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set(${out} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Of the upper layers only the files that hold parsers are built, which saves most of the time. The
+# linker drops the functions in them that no fuzzer reaches, and with those their need for the rest.
+weir_sources(sources
+  tests/unit/stream.c tests/unit/policies.c tests/unit/unit.c
+  dns/wire_*.c nft/packet.c nft/segment.c
+  sandbox/binding.c sandbox/secrets.c sandbox/view.c
+  proxy/desk/inquiry.c proxy/fast/closing.c proxy/fast/handshake.c proxy/fast/ledger.c
+  proxy/inspect/body.c proxy/inspect/exchange.c proxy/inspect/fifo.c proxy/inspect/h1.c
+  proxy/inspect/h2_block.c proxy/inspect/outbound.c
+  proxy/upstream/handshake.c proxy/upstream/heads.c
+  engine/gateway.c engine/handler.c
+  control/api/head.c control/config*.c control/provide.c control/upstream.c
+  control/fleet/manifest.c control/fleet/settings.c
+  cli/draft.c cli/init/*.c)
+add_library(fuzzed STATIC ${sources})
+target_link_libraries(fuzzed PUBLIC weir_policy weir_http weir_sni PkgConfig::cmocka
+                      PkgConfig::openssl PkgConfig::expat)
+
+function(weir_fuzzer name)
+  add_executable(fuzz_${name} fuzz_${name}.c fuzz.c ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE fuzzed)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer
+                      LINKER:--gc-sections,-z,start-stop-gc,--wrap=file_read)
+endfunction()
+
+weir_fuzzer(dns)
+weir_fuzzer(fast fast_handshake.c)
+weir_fuzzer(http http.c http_inspect.c http_rules.c http_upstream.c)
+weir_fuzzer(policy document.c)
+weir_fuzzer(tls)
+weir_fuzzer(vendor document.c)

@@ -1,0 +1,195 @@
+/* What inspection reads does not depend on how it arrives, and what it writes reads the same. */
+#include <stdio.h>
+
+#include "proxy/inspect/h1.h"
+#include "proxy/inspect/h2.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/http.h"
+
+struct message {
+    struct header headers[HTTP_HEADERS_MAX];
+    struct http_head head;
+    struct body body;
+    size_t size; /* with its framing; 0 unless it is whole and well formed */
+};
+
+static void read_body(struct message *message, struct h1 *h1, struct span bytes, size_t piece)
+{
+    struct link link = {0};
+    const char *why = NULL;
+
+    while (!why && !message->body.end && !link.end) {
+        fifo_put(&link.in, span_head(bytes, piece));
+        message->size += span_head(bytes, piece).len;
+        bytes = span_skip(bytes, piece);
+        link.end = bytes.len ? END_NOT_YET : END_WHOLE;
+        h1_read_body(h1, &link, &message->body, &why);
+    }
+    message->size = !why && message->body.end == END_WHOLE ? message->size - link.in.len : 0;
+    fifo_free(&link.in);
+}
+
+static void read_message(struct span bytes, bool is_request, size_t piece, struct message *out)
+{
+    size_t size = 0, scanned = 0;
+
+    out->body = (struct body){0};
+    out->size = 0;
+    for (size_t len = 0; len < bytes.len && !size;)
+        size = http_head_size(span_head(bytes, len += piece), &scanned);
+    if (!size || (is_request ? http_read_request : http_read_response)(
+                     span_head(bytes, size), out->headers, HTTP_HEADERS_MAX, &out->head))
+        return;
+
+    enum http_framing framing = out->head.framing;
+    struct h1 h1 = {
+        .incoming = http_body_of(is_request && !framing ? HTTP_FRAMING_LENGTH : framing,
+                                 out->head.length, is_request),
+    };
+
+    out->size = size;
+    read_body(out, &h1, span_skip(bytes, size), piece);
+}
+
+static void write_message(struct message *message, bool is_request, struct link *link)
+{
+    static const struct exchange exchange;
+    const struct http_head *head = &message->head;
+    struct h1 h1 = {.chunks = head->framing == HTTP_FRAMING_CHUNKED};
+    char status[32];
+
+    if (is_request) {
+        fifo_put(&link->out, head->method);
+        fifo_str(&link->out, " ");
+        fifo_put(&link->out, head->path);
+        fifo_put(&link->out, head->query);
+        fifo_str(&link->out, " HTTP/1.1\r\n");
+    } else {
+        snprintf(status, sizeof(status), "HTTP/1.1 %03u ", head->status);
+        fifo_str(&link->out, status);
+        fifo_put(&link->out, head->reason);
+        fifo_str(&link->out, "\r\n");
+    }
+    h1_write_headers(&link->out, head->headers, head->count);
+    if (is_request && !http_header(head, "host").data)
+        fifo_str(&link->out, "Host: a.test\r\n");
+    h1_end_head(&h1, &link->out, head->asks == HTTP_SWITCH_WEBSOCKET);
+    message->body.keeps = true;
+    while (h1_write_body(&h1, link, &exchange, &message->body))
+        continue;
+}
+
+static void assert_same_message(const struct message *a, const struct message *b)
+{
+    assert_same_bytes(a->head.method, b->head.method);
+    assert_same_bytes(a->head.path, b->head.path);
+    assert_same_bytes(a->head.query, b->head.query);
+    assert_int_equal(a->head.status, b->head.status);
+    assert_int_equal(a->head.framing, b->head.framing);
+    assert_in_range(b->head.count, a->head.count, a->head.count + 1);
+    for (size_t i = 0; i < a->head.count; i++) {
+        assert_same_bytes(a->headers[i].name, b->headers[i].name);
+        assert_same_bytes(a->headers[i].value, b->headers[i].value);
+    }
+    assert_same_bytes(fifo_span(&a->body.bytes), fifo_span(&b->body.bytes));
+}
+
+static void check_written(struct message *message, bool is_request)
+{
+    struct link link = {0};
+    struct message again;
+
+    write_message(message, is_request, &link);
+    if (is_request)
+        assert_one_request(fifo_span(&link.out));
+    read_message(fifo_span(&link.out), is_request, link.out.len, &again);
+    assert_int_equal(again.size, link.out.len);
+    assert_same_message(message, &again);
+    body_free(&again.body);
+    fifo_free(&link.out);
+}
+
+/* The others are refused, or have no room left for the headers that weir adds. */
+static bool is_sent_on(const struct http_head *head)
+{
+    return head->asks <= HTTP_SWITCH_WEBSOCKET && head->count + 3 <= HTTP_HEADERS_MAX;
+}
+
+static void check_message(struct span bytes, bool is_request, uint8_t knob)
+{
+    struct message whole, split;
+
+    read_message(bytes, is_request, bytes.len, &whole);
+    read_message(bytes, is_request, piece_size(knob), &split);
+    assert_int_equal(whole.size, split.size);
+    if (whole.size) {
+        assert_same_message(&whole, &split);
+        assert_same_bytes(fifo_span(&whole.body.trailers), fifo_span(&split.body.trailers));
+        if (is_request)
+            assert_one_request(span_head(bytes, whole.size));
+        if (is_sent_on(&whole.head))
+            check_written(&whole, is_request);
+    }
+    body_free(&whole.body);
+    body_free(&split.body);
+}
+
+void fuzz_inspected_request(struct span bytes, uint8_t knob)
+{
+    check_message(bytes, true, knob);
+}
+
+void fuzz_inspected_response(struct span bytes, uint8_t knob)
+{
+    check_message(bytes, false, knob);
+}
+
+static void check_request_block(struct h2 *h2, size_t fields)
+{
+    struct fifo method = {0}, path = {0};
+    struct header headers[HTTP_HEADERS_MAX];
+    struct http_head head;
+    size_t scanned = 0;
+
+    fifo_put(&method, fifo_span(&h2->pseudo[PSEUDO_METHOD]));
+    fifo_put(&path, fifo_span(&h2->pseudo[PSEUDO_PATH]));
+    if (!h2_request_text(h2) &&
+        !http_read_request(fifo_span(&h2->text), headers, HTTP_HEADERS_MAX, &head)) {
+        assert_int_equal(http_head_size(fifo_span(&h2->text), &scanned), h2->text.len);
+        assert_true(head.count + head.dropped < fields);
+        assert_same_bytes(head.method, fifo_span(&method));
+        if (head.asks != HTTP_SWITCH_CONNECT) {
+            assert_same_bytes(head.path, span_head(fifo_span(&path), head.path.len));
+            assert_same_bytes(head.query, span_skip(fifo_span(&path), head.path.len));
+        }
+        check_message(fifo_span(&h2->text), true, 0);
+    }
+    fifo_free(&method);
+    fifo_free(&path);
+}
+
+/* An HTTP/2 block, as "name=value|name=value". No field becomes two, or changes another. */
+void fuzz_header_block(struct span bytes, uint8_t knob)
+{
+    struct h2 h2 = {0};
+    struct body body = {0};
+    size_t fields = 0;
+
+    for (struct span field, name, value; bytes.len; fields++) {
+        span_split(bytes, '|', &field, &bytes);
+        span_split(field, '=', &name, &value);
+        assert_true(h2_add_field(&h2, name, value) || h2.fault);
+    }
+    if (knob % 3 == 0)
+        check_request_block(&h2, fields);
+    else if (knob % 3 == 1 && !h2_response_text(&h2))
+        check_message(fifo_span(&h2.text), false, knob);
+    else if (knob % 3 == 2 && !h2_take_trailers(&h2, &body))
+        assert_true(body.trailer_count <= fields);
+    for (size_t i = 0; i < PSEUDO_COUNT; i++)
+        fifo_free(&h2.pseudo[i]);
+    fifo_free(&h2.cookies);
+    fifo_free(&h2.lines);
+    fifo_free(&h2.text);
+    body_free(&body);
+}
