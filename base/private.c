@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 
 #include "base/file.h"
+#include "base/opener.h"
 
 #define UNFINISHED ".unfinished"
 
@@ -63,7 +64,7 @@ bool private_read(int fd, struct writer *out, struct error *err)
 
 bool private_read_file(const char *path, struct writer *out, struct stat *status, struct error *err)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_CLOSE int fd = opener_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
     if (fd < 0 || fstat(fd, status) != 0)
         return fail_errno(err, "cannot open it");

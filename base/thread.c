@@ -1,22 +1,71 @@
 #include "base/thread.h"
 
 #include <errno.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <sys/prctl.h>
+
+/* On the stack of the thread that starts another, and waits for `ready`. */
+struct launch {
+    const char *name;
+    void *(*run)(void *), *context;
+    struct error *err;
+    sem_t ready;
+    bool ok;
+};
+
+static thread_prologue prologue;
+
+void thread_set_prologue(thread_prologue function)
+{
+    prologue = function;
+}
+
+static void *begin(void *argument)
+{
+    struct launch *launch = argument;
+    void *(*run)(void *) = launch->run, *context = launch->context;
+
+    prctl(PR_SET_NAME, launch->name);
+
+    bool ok = launch->ok = prologue(launch->err);
+
+    sem_post(&launch->ready);
+    return ok ? run(context) : NULL;
+}
+
+static bool create(pthread_t *thread, void *(*run)(void *), void *context, struct error *err)
+{
+    sigset_t blocked, before;
+
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSYS); /* a seccomp filter's, which kills if it is blocked */
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int status = pthread_create(thread, NULL, run, context);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = status;
+    return status == 0 || fail_errno(err, "cannot start a thread");
+}
 
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *context,
                   struct error *err)
 {
-    sigset_t all, before;
+    struct launch launch = {.name = name, .run = run, .context = context, .err = err};
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = pthread_create(thread, NULL, run, context);
-
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (status != 0) {
-        errno = status;
-        return fail_errno(err, "cannot start a thread");
+    if (!prologue) {
+        if (!create(thread, run, context, err))
+            return false;
+        pthread_setname_np(*thread, name);
+        return true;
     }
-    pthread_setname_np(*thread, name);
-    return true;
+    sem_init(&launch.ready, 0, 0);
+    if (create(thread, begin, &launch, err)) {
+        while (sem_wait(&launch.ready) != 0)
+            continue;
+        if (!launch.ok)
+            pthread_join(*thread, NULL);
+    }
+    sem_destroy(&launch.ready);
+    return launch.ok;
 }

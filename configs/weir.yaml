@@ -44,6 +44,9 @@
 #  bandwidth: 100MB/s
 #  upload_total: 10GB
 
+# With false, the daemon keeps its capabilities, and does without seccomp and Landlock.
+#confine: true
+
 # Where allowed names are asked, as ADDRESS or ADDRESS:PORT. The default is /etc/resolv.conf.
 #dns_servers: [192.0.2.53, "[2001:db8::53]:5353"]
 

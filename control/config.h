@@ -19,6 +19,7 @@ struct config {
     bool ask; /* sandboxes have http://weir.internal/ */
     int64_t ask_timeout;
     bool no_fast_path;
+    bool confine;
     struct limits limits;
     const char *dns_servers; /* "ADDRESS:PORT,...", or NULL */
 

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/private.h"
+#include "control/confine/confine.h"
 #include "control/fleet/fleet.h"
 #include "control/policy_dir.h"
 #include "control/secret_store.h"
@@ -114,6 +115,7 @@ static bool make_engine(struct daemon *daemon, struct error *err)
     };
 
     name_audit_log(daemon);
+    confinement_threads(daemon->audit_log);
     /* Beside the socket, which is in memory and lasts until the next boot, as connections do. */
     snprintf(daemon->ledger, sizeof(daemon->ledger), "%s.flows", config->socket);
     if (!(daemon->engine = engine_new(&engine, err)))
@@ -219,7 +221,7 @@ static bool serve(struct daemon *daemon, struct error *err)
     bool ok = (daemon->loop = loop_new(err)) && watch_signals(daemon, err) &&
               provide(daemon, err) && make_engine(daemon, err) && restore(daemon, err) &&
               engine_start(daemon->engine, err) && open_api(daemon, err) &&
-              (!daemon->fleet || fleet_start(daemon->fleet, err));
+              (!daemon->fleet || fleet_start(daemon->fleet, err)) && confinement_finish(err);
 
     if (ok) {
         registry_admin_event(daemon->registry, NULL, "weir", "start",
@@ -252,6 +254,10 @@ static bool need_privilege(struct error *err)
 bool daemon_run(const struct config *config, struct error *err)
 {
     struct daemon daemon = {.config = config, .signals = -1};
+
+    if (!confinement_begin(config, err))
+        return false;
+
     bool ok = database_open(&daemon.db, config->state_dir, err) &&
               gateway_open(&daemon.gateway, config->port, config->workers, err) &&
               gateway_open_busy(&daemon.gateway, err);
@@ -262,6 +268,7 @@ bool daemon_run(const struct config *config, struct error *err)
         gateway_close(&daemon.gateway);
     }
     database_close(&daemon.db);
+    confinement_end();
     return ok || need_privilege(err);
 }
 

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/opener.h"
 #include "base/text.h"
 #include "control/policy_files.h"
 
@@ -100,9 +101,9 @@ static bool load_file(struct scan *scan, const struct policy_file *file, struct 
 
     /* A lease is refused while the file is open for writing, and keeps writers out while it is
      * read. Closing the file will bring us back. */
-    AUTO_CLOSE int lease = file->problem ? -1 : open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_CLOSE int lease = file->problem ? -1 : opener_lease(file->path);
 
-    if (fcntl(lease, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN)
+    if (!file->problem && lease < 0 && errno == EAGAIN)
         return true;
 
     AUTO_FREE char *text = policy_file_read(file, &len, err);
@@ -249,12 +250,12 @@ static void report(struct policy_dir *dir, json_t *problems)
 
 static void watch_folder(struct policy_dir *dir)
 {
-    int watch = inotify_add_watch(dir->inotify, dir->path, WATCHED);
+    int watch = opener_watch(dir->inotify, dir->path, WATCHED);
 
     if (dir->watch >= 0 && dir->watch != watch)
         inotify_rm_watch(dir->inotify, dir->watch);
     dir->watch = watch;
-    if (stat(dir->path, &dir->identity) != 0)
+    if (opener_stat(dir->path, &dir->identity) != 0)
         dir->identity = (struct stat){0};
 }
 
@@ -293,7 +294,7 @@ static void on_timer(int fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    stat(dir->path, &now);
+    opener_stat(dir->path, &now);
     if (dir->stale || now.st_ino != dir->identity.st_ino || now.st_dev != dir->identity.st_dev ||
         (dir->watch < 0 && now.st_ino))
         policy_dir_reload(dir);

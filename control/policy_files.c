@@ -1,11 +1,14 @@
 #include "control/policy_files.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "base/opener.h"
 
 static bool find_stem(const char *file, bool of_list, struct span *stem)
 {
@@ -94,18 +97,20 @@ static bool sort_files(struct policy_files *files, struct error *err)
 
 static bool add_folder(const char *dir, bool lists, struct policy_files *out, struct error *err)
 {
-    struct dirent **entries;
-    int count = scandir(dir, &entries, NULL, NULL);
+    int fd = opener_open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    const struct dirent *entry;
     bool ok = true;
 
-    if (count < 0)
-        return fail_errno(err, "cannot read the policy directory %s", dir);
-    for (int i = 0; i < count; i++) {
-        ok = ok && add_file(out, dir, entries[i]->d_name, lists);
-        free(entries[i]);
-    }
-    free(entries);
-    return ok || fail_memory(err);
+    while (folder && ok && (errno = 0, entry = readdir(folder)))
+        ok = add_file(out, dir, entry->d_name, lists) || fail_memory(err);
+    if (ok && errno)
+        ok = fail_errno(err, "cannot read the policy directory %s", dir);
+    if (folder)
+        closedir(folder);
+    else
+        close_fd(&fd);
+    return ok;
 }
 
 bool policy_files_list(const char *dir, struct policy_files *out, struct error *err)
@@ -179,7 +184,7 @@ char *policy_file_read(const struct policy_file *file, size_t *len, struct error
     const char *problem = file->problem;
     struct stat status;
 
-    if (!problem && stat(file->path, &status) == 0 && !S_ISREG(status.st_mode))
+    if (!problem && opener_stat(file->path, &status) == 0 && !S_ISREG(status.st_mode))
         problem = "it is not a regular file";
     if (!problem)
         return file_read(file->path, file->is_list ? LIST_MAX_BYTES : POLICY_MAX_BYTES, len, err);

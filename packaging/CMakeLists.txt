@@ -9,6 +9,8 @@ list(JOIN units " " UNITS)
 configure_file(install.cmake.in install.cmake @ONLY)
 install(SCRIPT ${here}/install.cmake)
 
+install(FILES ${PROJECT_SOURCE_DIR}/configs/weir.sysusers DESTINATION lib/sysusers.d
+        RENAME weir.conf)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 install(FILES ${PROJECT_SOURCE_DIR}/configs/policy.schema.json DESTINATION ${share}/weir)

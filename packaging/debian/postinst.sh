@@ -3,6 +3,11 @@
 set -e
 [ "$1" = configure ] || exit 0
 
+# The user is for the unit, so a system without systemd needs none.
+if command -v systemd-sysusers >/dev/null; then
+    systemd-sysusers ${DPKG_ROOT:+"--root=$DPKG_ROOT"} weir.conf
+fi
+
 if [ -d "${DPKG_ROOT:-}/run/systemd/system" ]; then
     systemctl daemon-reload || true
     if [ -n "${2:-}" ]; then

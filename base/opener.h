@@ -1,0 +1,31 @@
+/*
+ * Opens files for a process that may no longer do so itself.
+ *
+ * The operator's files can belong to anyone, be replaced at any time, and be links to anywhere,
+ * which no fixed set of rights covers. So a child process keeps the right to read, opens the few
+ * paths that it was told of, and passes the descriptors back. It never reads what is in them. For
+ * any other path, and while there is no such child, these calls are the plain system calls.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+struct opener_config {
+    bool (*serves)(const void *context, const char *path);
+    bool (*prepare)(struct error *err); /* runs in the child, before its first request */
+    const void *context;
+};
+
+/* Forks the child, so call it before there are threads. It ends when this process does. */
+MUST_USE bool opener_start(const struct opener_config *config, struct error *err);
+void opener_stop(void);
+
+/* As open() for reading, stat() and inotify_add_watch(). */
+int opener_open(const char *path, int flags);
+int opener_stat(const char *path, struct stat *status);
+int opener_watch(int inotify, const char *path, uint32_t mask);
+
+/* A descriptor with a read lease. Fails with EAGAIN while the file is open for writing. */
+int opener_lease(const char *path);

@@ -1,0 +1,113 @@
+/* Giving up capabilities, and finding out beforehand whether the daemon can do without. */
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "control/confine/internal.h"
+
+#define CAPABILITY_BITS 64
+
+/* The calling thread's, in halves of 32. */
+struct capabilities {
+    struct __user_cap_data_struct half[_LINUX_CAPABILITY_U32S_3];
+};
+
+static bool exchange(long call, struct capabilities *held, struct error *err)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+
+    return syscall(call, &header, held->half) == 0 || fail_errno(err, "cannot set capabilities");
+}
+
+bool capabilities_keep(uint64_t kept, struct error *err)
+{
+    struct capabilities held = {0};
+
+    /* This takes CAP_SETPCAP. Without it no_new_privs does the same job. */
+    for (unsigned long number = 0; number < CAPABILITY_BITS; number++)
+        if (!(kept & CAPABILITY(number)))
+            prctl(PR_CAPBSET_DROP, number, 0, 0, 0);
+    if (!exchange(SYS_capget, &held, err))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(held.half); i++) {
+        held.half[i].effective = held.half[i].permitted &= (uint32_t)(kept >> (32 * i));
+        held.half[i].inheritable = 0; /* which empties the ambient set too */
+    }
+    return exchange(SYS_capset, &held, err) && (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 ||
+                                                fail_errno(err, "cannot set no_new_privs"));
+}
+
+char *folder_of(const char *path)
+{
+    AUTO_FREE char *copy = strdup(path);
+
+    return copy ? strdup(dirname(copy)) : NULL;
+}
+
+/* What is not there is either made by the daemon, or reported when it is needed. */
+static bool can_use(const char *path, int mode, struct error *err)
+{
+    return faccessat(AT_FDCWD, path, mode, AT_EACCESS) == 0 || errno != EACCES ||
+           fail(err, ERROR_SYSTEM, "may not %s %s", mode & W_OK ? "write to" : "read", path);
+}
+
+static bool can_use_state(const char *folder, struct error *err)
+{
+    char secrets[PATH_MAX];
+
+    snprintf(secrets, sizeof(secrets), "%s/secrets", folder);
+    return can_use(folder, R_OK | W_OK | X_OK, err) && can_use(secrets, R_OK | W_OK | X_OK, err);
+}
+
+/* Whoever rotates the log, the daemon makes the next file. */
+static bool can_use_log(const char *path, struct error *err)
+{
+    AUTO_FREE char *folder = folder_of(path);
+    struct stat status;
+    bool plain = lstat(path, &status) != 0 || S_ISREG(status.st_mode);
+
+    return can_use(path, W_OK, err) && (!plain || !folder || can_use(folder, W_OK | X_OK, err));
+}
+
+static bool can_reach(const struct provided_handler *provided, struct error *err)
+{
+    struct handler handler;
+    bool ok = !handler_parse(&handler, provided->name, provided->url, err) || !handler.socket ||
+              faccessat(AT_FDCWD, handler.socket, W_OK, AT_EACCESS) == 0 ||
+              fail_errno(err, "cannot be sure to reach the handler at %s", handler.socket);
+
+    handler_free(&handler);
+    return ok;
+}
+
+static bool can_use_all(const struct config *config, const char *audit_log, struct error *err)
+{
+    for (size_t i = 0; i < config->provided.handlers.count; i++)
+        if (!can_reach(&config->provided.handlers.items[i], err))
+            return false;
+    return can_use_state(config->state_dir, err) && can_use_log(audit_log, err) &&
+           can_use("/etc/resolv.conf", R_OK, err) && can_use("/etc/hosts", R_OK, err);
+}
+
+bool capabilities_suffice(uint64_t kept, const struct config *config, const char *audit_log,
+                          struct error *err)
+{
+    struct capabilities held = {0}, trial;
+
+    if (!exchange(SYS_capget, &held, err))
+        return false;
+    if (!(held.half[0].permitted & CAPABILITY(CAP_DAC_OVERRIDE)))
+        return true; /* there is nothing to lose */
+    trial = held;
+    for (size_t i = 0; i < ARRAY_LEN(trial.half); i++)
+        trial.half[i].effective &= (uint32_t)(kept >> (32 * i));
+
+    bool ok = exchange(SYS_capset, &trial, err) && can_use_all(config, audit_log, err);
+
+    return exchange(SYS_capset, &held, err) && ok;
+}

@@ -1,0 +1,115 @@
+#include "control/confine/internal.h"
+
+#include "base/log.h"
+#include "base/opener.h"
+#include "base/private.h"
+#include "base/thread.h"
+#include "control/policy_files.h"
+
+#ifdef SANITIZED
+#include <sanitizer/common_interface_defs.h>
+#endif
+
+#define WAY_OUT "cannot confine the daemon (`confine: false` in the config does without)"
+
+/* Set before there are threads. No config means no confinement. */
+static struct {
+    const struct config *config;
+    const char *audit_log;
+    uint64_t capabilities;
+} plan;
+
+static bool is_in_policy_dir(const char *folder, const char *path)
+{
+    size_t len = strlen(folder);
+
+    if (strncmp(path, folder, len) != 0)
+        return false;
+    if (!path[len])
+        return true;
+    if (!span_ends(span_str(folder), "/") && path[len++] != '/')
+        return false;
+    return !strchr(path + len, '/') && policy_file_counts(path + len);
+}
+
+static bool is_followed(const void *context, const char *path)
+{
+    const struct config *config = context;
+
+    for (size_t i = 0; i < config->provided.secrets.count; i++) {
+        const char *file = config->provided.secrets.items[i].file;
+
+        if (file && strcmp(file, path) == 0)
+            return true;
+    }
+    return config->policy_dir && is_in_policy_dir(config->policy_dir, path);
+}
+
+static bool follows_files(const struct config *config)
+{
+    for (size_t i = 0; i < config->provided.secrets.count; i++)
+        if (config->provided.secrets.items[i].file)
+            return true;
+    return config->policy_dir != NULL;
+}
+
+static bool confine_opener(struct error *err)
+{
+    return (capabilities_keep(CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_LEASE), err) &&
+            calls_restrict_opener(err)) ||
+           fail_within(err, WAY_OUT);
+}
+
+bool confinement_begin(const struct config *config, struct error *err)
+{
+    if (!config->confine)
+        return true;
+    plan.config = config;
+    if (setenv("SQLITE_TMPDIR", config->state_dir, 1) != 0)
+        return fail_memory(err);
+#ifdef SANITIZED
+    __sanitizer_set_report_fd((void *)STDERR_FILENO); /* it could not make a file later */
+#endif
+    private_seal_process();
+    return !follows_files(config) ||
+           opener_start(&(struct opener_config){is_followed, confine_opener, config}, err);
+}
+
+static bool confine_thread(struct error *err)
+{
+    /* Landlock comes first: it must still reach the folders that it opens. */
+    return (paths_restrict(plan.config, plan.audit_log, err) &&
+            capabilities_keep(plan.capabilities, err)) ||
+           fail_within(err, WAY_OUT);
+}
+
+void confinement_threads(const char *audit_log)
+{
+    struct error why;
+
+    if (!plan.config)
+        return;
+    plan.audit_log = audit_log;
+    plan.capabilities = CAPABILITY(CAP_NET_ADMIN);
+    if (!capabilities_suffice(plan.capabilities, plan.config, audit_log, &why)) {
+        plan.capabilities |= CAPABILITY(CAP_DAC_OVERRIDE);
+        /* What that does not mend either fails by itself, with a message of its own. */
+        log_line("CAP_DAC_OVERRIDE is not given up, since user %u %s", geteuid(), why.message);
+    }
+    if (!paths_can_restrict())
+        log_line("this kernel has no Landlock, so only their modes keep the daemon from files");
+    thread_set_prologue(confine_thread);
+}
+
+bool confinement_finish(struct error *err)
+{
+    if (!plan.config)
+        return true;
+    thread_set_prologue(NULL); /* later threads inherit it all */
+    return confine_thread(err) && (calls_restrict_daemon(err) || fail_within(err, WAY_OUT));
+}
+
+void confinement_end(void)
+{
+    opener_stop();
+}
