@@ -107,7 +107,41 @@ static void routes4(const struct chain *c)
 
 static void routes6(const struct chain *c)
 {
+    for (size_t i = 0; ruleset_unwraps(c->config) && i < IP_WRAPPER_COUNT; i++)
+        RULE(c, only(IP_V6), within(FLOW_DADDR, &IP_WRAPPERS[i]), GOTO("unwrap"));
     routes(c, IP_V6, 128);
+}
+
+/* Only a packet yields part of an address, and where the flow's destination is depends on which. */
+static void unwrap(const struct chain *c)
+{
+    RULE(c, is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), GOTO("unwrap_out"));
+    RULE(c, IS_RELATED, GOTO("unwrap_quoted"));
+    RULE(c, GOTO("unwrap_back"));
+}
+
+static void routes_wrapped(const struct chain *c, enum source address)
+{
+    for (size_t i = 0; ruleset_unwraps(c->config) && i < IP_WRAPPER_COUNT; i++)
+        for (int len = 32; len >= 0; len -= V4_STRIDE)
+            RULE(c, only(IP_V6), within(FLOW_DADDR, &IP_WRAPPERS[i]),
+                 fetch_unwrapped(routes_set(IP_V4, len), len, &IP_WRAPPERS[i], address), RETURN);
+    RULE(c, assign(SCRATCH, 0));
+}
+
+static void unwrap_out(const struct chain *c)
+{
+    routes_wrapped(c, WRAPPED_DADDR);
+}
+
+static void unwrap_back(const struct chain *c)
+{
+    routes_wrapped(c, WRAPPED_SADDR);
+}
+
+static void unwrap_quoted(const struct chain *c)
+{
+    routes_wrapped(c, WRAPPED_QUOTED);
 }
 
 static void lists(const struct chain *c)
@@ -121,28 +155,9 @@ static void list(const struct chain *c)
 {
     if (c->config->relay)
         return;
-    for (size_t i = 0; i < IP_WRAPPER_COUNT; i++)
-        RULE(c, only(IP_V6), within(FLOW_DADDR, &IP_WRAPPERS[i]), GOTO("list_wrapped"));
     RULE(c, only(IP_V4), JUMP("routes4"));
     RULE(c, only(IP_V6), JUMP("routes6"));
     RULE(c, is(SCRATCH, LISTED_MARK), GOTO("shut"));
-}
-
-/* Only the packet yields part of an address, so each direction has its rules. */
-static void list_wrapped(const struct chain *c)
-{
-    for (size_t i = 0; !c->config->relay && i < IP_WRAPPER_COUNT; i++) {
-        const struct prefix *wrapper = &IP_WRAPPERS[i];
-
-        for (int len = 32; len >= 0; len -= V4_STRIDE) {
-            enum set_id set = routes_set(IP_V4, len);
-
-            RULE(c, only(IP_V6), is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), within(DADDR, wrapper),
-                 fetch_unwrapped(set, len, wrapper, WRAPPED_DADDR), GOTO("shut"));
-            RULE(c, only(IP_V6), IS_REPLY, within(SADDR, wrapper),
-                 fetch_unwrapped(set, len, wrapper, WRAPPED_SADDR), GOTO("shut"));
-        }
-    }
 }
 
 static void ports(const struct chain *c)
@@ -284,10 +299,13 @@ const struct chain_plan VERDICT_CHAINS[] = {
     PLAIN(shut),
     PLAIN(lists),
     PLAIN(list),
-    PLAIN(list_wrapped),
     PLAIN(view),
     PLAIN(routes4),
     PLAIN(routes6),
+    PLAIN(unwrap),
+    PLAIN(unwrap_out),
+    PLAIN(unwrap_back),
+    PLAIN(unwrap_quoted),
     PLAIN(ports),
     PLAIN(pins),
     PLAIN(pinned_udp),

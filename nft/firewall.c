@@ -208,7 +208,8 @@ bool footprint_view(struct firewall *firewall, struct footprint *footprint, stru
     struct element element = element_of(SET_VIEW, owner_mark(tier.owner), NULL);
 
     element.deadline = tier.deadline;
-    return put_tier(firewall, footprint, tiers, element, 1, shared_table(&firewall->shared, table));
+    return put_tier(firewall, footprint, tiers, element, 1,
+                    shared_table(&firewall->shared, table, ruleset_unwraps(firewall->config)));
 }
 
 bool footprint_pin(struct firewall *firewall, struct footprint *footprint, struct tiers *tiers,

@@ -39,6 +39,7 @@ static const struct place PLACES[] = {
     [DADDR] = {PAYLOAD, NFT_PAYLOAD_NETWORK_HEADER, 16, 4, true},
     [WRAPPED_DADDR] = {PAYLOAD, NFT_PAYLOAD_NETWORK_HEADER, 24, 4, true},
     [WRAPPED_SADDR] = {PAYLOAD, NFT_PAYLOAD_NETWORK_HEADER, 8, 4, true},
+    [WRAPPED_QUOTED] = {PAYLOAD, NFT_PAYLOAD_TRANSPORT_HEADER, 32, 4, true},
     [HOP_LIMIT] = {PAYLOAD, NFT_PAYLOAD_NETWORK_HEADER, 7, 1, true},
     [SPORT] = {PAYLOAD, NFT_PAYLOAD_TRANSPORT_HEADER, 0, 2, true},
     [DPORT] = {PAYLOAD, NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2, true},
@@ -217,7 +218,7 @@ static void load_key(struct builder *b, const struct term *term)
         struct place place = place_of(b, term->key[i]);
         bool last = i + 1 == ARRAY_LEN(term->key) || !term->key[i + 1];
 
-        if (term->key[i] == WRAPPED_DADDR || term->key[i] == WRAPPED_SADDR)
+        if (term->key[i] >= WRAPPED_DADDR && term->key[i] <= WRAPPED_QUOTED)
             place.offset += term->prefix->len / 8;
         load_place(b, place, reg);
         if (term->key[i] == OWNER)

@@ -27,6 +27,7 @@ enum source {
     DADDR,
     WRAPPED_DADDR, /* four bytes of an IPv6 destination; see unwrapped_in() */
     WRAPPED_SADDR,
+    WRAPPED_QUOTED, /* of the destination in the packet that an ICMPv6 error quotes */
     HOP_LIMIT,
     SPORT,
     DPORT,

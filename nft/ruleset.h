@@ -91,6 +91,13 @@ struct ruleset_config {
     struct fast_features fast;
 };
 
+/* Whether the rules look a wrapped IPv4 address up as that address. If not, the tables hold its
+ * wrapped forms: that is three times the elements, but fewer rules for `weir run` to load. */
+static inline bool ruleset_unwraps(const struct ruleset_config *config)
+{
+    return !config->relay;
+}
+
 /* Whether a guard matches an interface's name. */
 bool ruleset_guards(const struct ruleset_config *config, const char *name);
 

@@ -106,9 +106,23 @@ struct shared *shared_plan(struct shared_store *store, const struct port_plan *p
     return intern(store, fresh);
 }
 
-struct shared *shared_table(struct shared_store *store, const struct route_table *table)
+static bool is_kept(const struct prefix *prefix, bool unwrapped)
 {
-    struct shared *fresh = allocate(SHARED_TABLE, table->entry_count * sizeof(struct entry));
+    for (size_t i = 0; unwrapped && i < IP_WRAPPER_COUNT; i++)
+        if (prefix_covers(&IP_WRAPPERS[i], prefix))
+            return false;
+    return true;
+}
+
+struct shared *shared_table(struct shared_store *store, const struct route_table *table,
+                            bool unwrapped)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < table->entry_count; i++)
+        count += is_kept(&table->entries[i].prefix, unwrapped);
+
+    struct shared *fresh = allocate(SHARED_TABLE, count * sizeof(struct entry));
 
     if (!fresh)
         return NULL;
@@ -124,8 +138,9 @@ struct shared *shared_table(struct shared_store *store, const struct route_table
     struct entry *entries = (struct entry *)fresh->content;
 
     for (size_t i = 0; i < table->entry_count; i++)
-        entries[i] =
-            (struct entry){table->entries[i].prefix, 0, fresh->plans[table->entries[i].plan]->id};
+        if (is_kept(&table->entries[i].prefix, unwrapped))
+            *entries++ = (struct entry){table->entries[i].prefix, 0,
+                                        fresh->plans[table->entries[i].plan]->id};
     return intern(store, fresh);
 }
 

@@ -23,7 +23,8 @@ void shared_store_free(struct shared_store *store);
 
 /* Each returns a reference, or NULL without memory. */
 MUST_USE struct shared *shared_plan(struct shared_store *store, const struct port_plan *plan);
-MUST_USE struct shared *shared_table(struct shared_store *store, const struct route_table *table);
+MUST_USE struct shared *shared_table(struct shared_store *store, const struct route_table *table,
+                                     bool unwrapped);
 MUST_USE struct shared *shared_list(struct shared_store *store, struct list *list);
 void shared_release(struct shared_store *store, struct shared *shared);
 
