@@ -64,8 +64,12 @@ static bool take_proxy(const char *const *names, struct upstream_proxy *out, str
     struct span url;
     const char *name = first_set(names, &url);
 
-    return !name || upstream_parse(url, out, err) ||
-           fail_within(err, "$%s (--upstream-proxy none ignores it)", name);
+    return !name || upstream_parse(url, out, err) || fail_within(err, "$%s", name);
+}
+
+bool upstream_read_variables(struct upstream_settings *settings, struct error *err)
+{
+    return take_proxy(OTHER, &settings->proxy, err) && take_proxy(PLAIN, &settings->plain, err);
 }
 
 static bool is_proxy_variable(const char *entry)
@@ -117,11 +121,6 @@ bool upstream_take_environment(struct upstream_settings *settings,
 {
     struct span list;
 
-    if (!settings->proxy.scheme &&
-        !(take_proxy(OTHER, &settings->proxy, err) && take_proxy(PLAIN, &settings->plain, err)))
-        return false;
-    if (!settings->proxy.scheme)
-        return true;
     if (first_set(EXEMPT, &list) && !upstream_exempt(settings, list, true, err))
         return false;
     hide(settings, dropped);

@@ -12,9 +12,12 @@ MUST_USE bool upstream_take_flag(struct upstream_settings *settings, char *argum
 MUST_USE bool upstream_read_password(struct upstream_proxy *proxy, const char *path,
                                      struct error *err);
 
-/* Takes the usual variables, where no flag has named a proxy, and no_proxy. If there is a proxy
- * then, they leave the environment. So does any other that repeats a password, and `dropped`, if
- * set, is told its name. */
+/* Reads the proxies that the usual variables name, and leaves the environment as it is. */
+MUST_USE bool upstream_read_variables(struct upstream_settings *settings, struct error *err);
+
+/* For settings that have a proxy: reads no_proxy, and then the usual variables leave the
+ * environment. So does any other that repeats a password, and `dropped`, if set, is told its name.
+ * A failure changes no variable. */
 MUST_USE bool upstream_take_environment(struct upstream_settings *settings,
                                         void (*dropped)(const char *name), struct error *err);
 

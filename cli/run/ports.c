@@ -60,6 +60,14 @@ bool ports_add_published(struct run_ports *ports, const char *text, struct error
            fail_within(err, "--publish %s", text);
 }
 
+bool ports_has_host(const struct run_ports *ports, uint16_t port)
+{
+    for (size_t i = 0; i < ports->count; i++)
+        if (!ports->doors[i].inward && ports->doors[i].port == port)
+            return true;
+    return false;
+}
+
 bool ports_list_services(const struct run_ports *ports, struct attachment *attachment)
 {
     for (const struct door *door = ports->doors; door < ports->doors + ports->count; door++)

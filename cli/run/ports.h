@@ -16,6 +16,8 @@ struct run_ports {
 MUST_USE bool ports_add_host(struct run_ports *ports, const char *text, struct error *err);
 MUST_USE bool ports_add_published(struct run_ports *ports, const char *text, struct error *err);
 
+bool ports_has_host(const struct run_ports *ports, uint16_t port);
+
 /* Lists the host ports among the attachment's services. Fails only for lack of memory. */
 MUST_USE bool ports_list_services(const struct run_ports *ports, struct attachment *attachment);
 

@@ -4,11 +4,48 @@
 #include "base/private.h"
 #include "base/text.h"
 #include "control/upstream.h"
+#include "proxy/socket.h"
 
 static void tell_dropped(const char *name)
 {
     log_line("%s holds the upstream proxy's credentials, so the command does not get it",
              quoted(span_str(name)).text);
+}
+
+/* With --host-port for it, the command is meant to speak to that proxy itself. */
+static bool is_the_commands(const struct upstream_proxy *proxy, const struct run_ports *ports)
+{
+    bool local = span_is(hostname_span(&proxy->name), "localhost");
+
+    for (size_t i = 0; i < ARRAY_LEN(LOOPBACKS); i++)
+        local |= ip_equal(&proxy->at.ip, &LOOPBACKS[i]);
+    return local && ports_has_host(ports, proxy->at.port);
+}
+
+static bool take_environment(const struct run_options *options, struct upstream_settings *settings,
+                             struct error *err)
+{
+    return upstream_take_environment(settings, options->quiet ? NULL : tell_dropped, err);
+}
+
+/* The variables may be meant for other programs, so nothing in them stops a run. */
+static void adopt_callers(const struct run_options *options, struct upstream_settings *settings)
+{
+    struct error why;
+    bool usable = upstream_read_variables(settings, &why);
+
+    if (usable && !settings->proxy.scheme)
+        return;
+    if (!is_the_commands(&settings->proxy, &options->ports) &&
+        !is_the_commands(&settings->plain, &options->ports)) {
+        if (usable && take_environment(options, settings, &why))
+            return;
+        if (!options->quiet)
+            log_line("%s. weir dials directly, and the command keeps the proxy variables; "
+                     "--upstream-proxy none does that without this warning",
+                     why.message);
+    }
+    settings->proxy = settings->plain = (struct upstream_proxy){0};
 }
 
 bool run_upstream_read(const struct run_options *options, struct upstream_settings **out,
@@ -22,10 +59,10 @@ bool run_upstream_read(const struct run_options *options, struct upstream_settin
     if (options->upstream_resolve &&
         !resolving_parse(span_str(options->upstream_resolve), &settings->resolving, err))
         return fail_within(err, "--upstream-resolve");
-    if (flag && !upstream_take_flag(settings, flag, err))
-        return false;
-    if ((!flag || settings->proxy.scheme) &&
-        !upstream_take_environment(settings, options->quiet ? NULL : tell_dropped, err))
+    if (!flag)
+        adopt_callers(options, settings);
+    else if (!upstream_take_flag(settings, flag, err) ||
+             (settings->proxy.scheme && !take_environment(options, settings, err)))
         return false;
     upstream_qualify(settings);
     return true;

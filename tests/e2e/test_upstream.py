@@ -10,7 +10,7 @@ from lab.content import GREETING
 from lab.flows import fetch
 from lab.network import OTHER, PRIVATE, RAW, SPARE, WEB
 from lab.origins import DnsOrigin
-from lab.proxies import PASSWORD, USER, Microsocks, Squid
+from lab.proxies import PASSWORD, USER, Microsocks, Squid, proxies_of
 from lab.tls import client_hello
 from lab.wait import wait_for
 
@@ -21,10 +21,7 @@ OWN = {"url": f"socks5h://{SPARE.v4}:1080", "username": USER, "password": PASSWO
 
 @pytest.fixture(scope="module")
 def proxies(shared_lab):
-    if not hasattr(shared_lab, "proxies"):
-        shared_lab.reset()
-        shared_lab.proxies = Squid(shared_lab), Microsocks(shared_lab)
-    return shared_lab.proxies
+    return proxies_of(shared_lab)
 
 
 @pytest.fixture
@@ -151,6 +148,39 @@ def test_without_a_proxy_there_is_no_stand_in(weir, blind):
     sandbox = weir.sandbox("example.com", env={"https_proxy": SCRIPTED},
                            flags=["--upstream-proxy", "none"])
     assert sandbox.ask("example.com").rcode() == dns.rcode.NXDOMAIN
+
+
+@pytest.mark.parametrize("env", [
+    {"https_proxy": f"https://me:{PASSWORD}@{SPARE.v4}:8000"}, {"ALL_PROXY": "socks4://localhost"},
+    {"http_proxy": "not a url", "https_proxy": SCRIPTED},
+    {"no_proxy": "a," * 4097, "https_proxy": SCRIPTED}], ids=["tls", "socks4", "one", "no_proxy"])
+def test_a_variable_that_weir_cannot_use_stops_no_run(lab, weir, env):
+    run = weir.run(f"env; {CURL} -4 --noproxy '*' https://example.com/", allow=["example.com"],
+                   env=env)
+    assert run.status == 0 and GREETING in run.stdout
+    assert {f"{name}={value}" for name, value in env.items()} <= set(run.stdout.splitlines())
+    assert next(iter(env)) in run.stderr and "weir dials directly" in run.stderr
+    assert PASSWORD not in run.stderr
+    assert lab.contacted() == {WEB.v4}
+
+
+def test_a_flag_that_weir_cannot_use_is_an_error(weir):
+    run = weir.run("true", flags=["--upstream-proxy", f"https://{SPARE.v4}"])
+    assert run.status == 125 and "does not speak TLS to a proxy" in run.stderr
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]"])
+@pytest.mark.parametrize("opened", [8000, 8001], ids=["the-commands", "weirs"])
+def test_a_proxy_on_loopback(lab, weir, listen, host, opened):
+    proxy, url = listen(8000, ["127.0.0.1", "::1"], lab.host), f"http://{host}:8000"
+    name = "example.org" if opened == 8000 else "example.com"
+    run = weir.start(f'echo "$https_proxy"; {CURL} https://{name}/', allow=["example.com"],
+                     env={"https_proxy": url}, flags=["--host-port", opened])
+    server = proxy.accept()
+    head = read_head(server)
+    assert head.startswith(f"CONNECT {name}:443 ") and ("curl/" in head) == (opened == 8000)
+    assert run.stdout == (url if opened == 8000 else "") + "\n"
+    assert "weir:" not in run.stderr and lab.contacted() == set()
 
 
 def test_the_daemon_sends_names_and_addresses_through_squid(lab, serve, guest, squid):

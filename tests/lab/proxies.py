@@ -61,3 +61,11 @@ class Microsocks(Server):
 
     def targets(self):
         return set(re.findall(r"connected to (\S+)", self.log()))
+
+
+def proxies_of(lab):
+    """The lab's Squid and its Microsocks, which start when first asked for."""
+    if not hasattr(lab, "proxies"):
+        lab.reset()
+        lab.proxies = Squid(lab), Microsocks(lab)
+    return lab.proxies
