@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rig import ROOT, chart, report
 from rig.contenders import CONTENDERS, Contender
-from rig.jobs import JOBS, filters
+from rig.jobs import JOBS, filters, take_turns
 from rig.site import Site
 
 
@@ -55,16 +55,10 @@ def read_options() -> argparse.Namespace:
 
 
 def measure(contenders: dict[str, Contender], options: argparse.Namespace) -> report.Results:
-    results: report.Results = {}
-    for job in options.jobs:
-        order = [who for who, contender in contenders.items() if job in contender.jobs]
-        for turn in range(min(options.rounds, JOBS[job].most_rounds) if order else 0):
-            print(f"{job}, round {turn + 1}", file=sys.stderr)
-            found = results.setdefault(job, {who: [] for who in order})
-            # Each round starts with another, so that none always follows the same one.
-            for who in order[turn % len(order):] + order[:turn % len(order)]:
-                found[who].append(JOBS[job].measure(contenders[who], options.seconds))
-    return results
+    able = {job: {who: each for who, each in contenders.items() if job in each.jobs}
+            for job in options.jobs}
+    return {job: take_turns(job, JOBS[job], able[job], options.rounds, options.seconds)
+            for job in options.jobs if able[job]}
 
 
 def main() -> int:

@@ -6,6 +6,7 @@
 
     site.py        the namespaces above, and their origins
     contenders.py  weir and its peers, with their configurations
+    inspecting.py  those that decrypt, and their origins; slow_origin.py is one
     jobs.py        the loads, and what is measured under each
     meters.py      processor time and memory
     report.py      Markdown tables, and the targets

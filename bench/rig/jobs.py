@@ -3,8 +3,9 @@
 import json
 import re
 import subprocess
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from lab.node import program
@@ -129,6 +130,18 @@ class Job(NamedTuple):
     measure: Callable[[Contender, float], Figures]
     columns: dict[str, str]
     most_rounds: int = 1000
+
+
+def take_turns(name: str, job: Job, contenders: Mapping[str, Contender], rounds: int,
+               seconds: float) -> dict[str, list[Figures]]:
+    order = list(contenders)
+    found: dict[str, list[Figures]] = {who: [] for who in order}
+    for turn in range(min(rounds, job.most_rounds)):
+        print(f"{name}, round {turn + 1}", file=sys.stderr)
+        # Each round starts with another, so that none always follows the same one.
+        for who in order[turn % len(order):] + order[:turn % len(order)]:
+            found[who].append(job.measure(contenders[who], seconds))
+    return found
 
 
 def per(unit: str) -> dict[str, str]:

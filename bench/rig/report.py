@@ -9,7 +9,7 @@ from statistics import median
 from typing import NamedTuple
 
 from .contenders import CONTENDERS, WORKERS
-from .jobs import JOBS, Figures
+from .jobs import JOBS, Figures, Job
 
 Results = dict[str, dict[str, list[Figures]]]  # By job and contender, one for each round.
 PEERS = ("nginx", "haproxy", "squid")
@@ -63,9 +63,9 @@ def middle(rounds: list[Figures], figure: str = "rate") -> float:
     return median(figures[figure] for figures in rounds)
 
 
-def job_table(job: str, found: dict[str, list[Figures]]) -> str:
-    columns = JOBS[job].columns
-    return table([JOBS[job].title, *columns.values()], (
+def job_table(job: Job, found: dict[str, list[Figures]]) -> str:
+    columns = job.columns
+    return table([job.title, *columns.values()], (
         [CONTENDERS[who].title + (f" (**{failures(rounds):,} failed**)" * bool(failures(rounds))),
          *(spread([figures[column] for figures in rounds]) for column in columns)]
         for who, rounds in found.items()))
@@ -95,7 +95,7 @@ def verdicts(results: Results) -> list[list[str]]:
 
 
 def markdown(results: Results) -> str:
-    tables = [job_table(job, found) for job, found in results.items()]
+    tables = [job_table(JOBS[job], found) for job, found in results.items()]
     if rows := verdicts(results):
         tables.append(table(["Work", "Of", "Against", "Result", "Target", ""], rows))
     return "\n".join(tables)
