@@ -34,19 +34,21 @@ bool ask_id_make(const char *prefix, struct ask_id *out, struct error *err)
     return true;
 }
 
+/* A worker gets copies, since jansson's counts do not order its reads before our free(). */
 json_t *ask_to_json(const struct ask *ask, bool for_approver)
 {
     bool approved = ask->state == ASK_APPROVED;
 
-    return json_pack("{s:s, s:s*, s:O, s:O, s:s, s:s*, s:s, s:I, s:s, s:s, s:s*, s:s*, s:s*, s:s*}",
+    return json_pack("{s:s, s:s*, s:o, s:o, s:s, s:s*, s:s, s:I, s:s, s:s, s:s*, s:s*, s:s*, s:s*}",
                      "id", ask->id.text, "sandbox", for_approver ? ask->sandbox->id.text : NULL,
-                     "allow", ask->wish.allow, "include", ask->wish.include, "ttl",
-                     duration_text(ask->wish.ttl).text, "reason", ask->wish.reason, "state",
-                     ASK_STATE_NAMES[ask->state], "count", (json_int_t)ask->count, "created",
-                     time_text(ask->created_wall).text, "expires",
-                     time_text(ask->expires_wall).text, "actor", for_approver ? ask->actor : NULL,
-                     "rejection", ask->rejection, "grant", approved ? ask->id.text : NULL,
-                     "grant_expires", approved ? time_text(ask->granted_until_wall).text : NULL);
+                     "allow", json_deep_copy(ask->wish.allow), "include",
+                     json_deep_copy(ask->wish.include), "ttl", duration_text(ask->wish.ttl).text,
+                     "reason", ask->wish.reason, "state", ASK_STATE_NAMES[ask->state], "count",
+                     (json_int_t)ask->count, "created", time_text(ask->created_wall).text,
+                     "expires", time_text(ask->expires_wall).text, "actor",
+                     for_approver ? ask->actor : NULL, "rejection", ask->rejection, "grant",
+                     approved ? ask->id.text : NULL, "grant_expires",
+                     approved ? time_text(ask->granted_until_wall).text : NULL);
 }
 
 static void wake(struct ask_watch *watch)

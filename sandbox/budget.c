@@ -38,13 +38,11 @@ bool budgets_merge(struct view *view, json_t *spent)
     const char *name;
     json_t *sum;
 
-    if (!view->spent) {
-        view->spent = json_incref(spent);
-        return true;
-    }
+    if (!view->spent)
+        return !spent || (view->spent = json_deep_copy(spent));
     json_object_foreach(spent, name, sum)
         if (json_integer_value(sum) > json_integer_value(json_object_get(view->spent, name)) &&
-            json_object_set(view->spent, name, sum) != 0)
+            json_object_set_new(view->spent, name, json_deep_copy(sum)) != 0)
             return false;
     return true;
 }

@@ -49,8 +49,8 @@ bool grant_put_in_force(struct sandbox *sandbox, struct grant *grant, json_t *sp
     if (!view)
         return fail_memory(err);
     json_decref(view->spent);
-    view->spent = json_incref(spent);
-    if (!view_put_grant(view, grant, err)) {
+    view->spent = json_deep_copy(spent);
+    if (!(view->spent || !spent || fail_memory(err)) || !view_put_grant(view, grant, err)) {
         view_unref(view);
         return false;
     }

@@ -106,7 +106,11 @@ struct view *view_copy(const struct view *view)
     copy->policy_name = view->policy_name;
     copy->policy = view->policy ? policy_ref(view->policy) : NULL;
     copy->revision = view->revision;
-    copy->spent = json_incref(view->spent);
+    /* Any thread may free a view, so no two share a JSON value. */
+    if (view->spent && !(copy->spent = json_deep_copy(view->spent))) {
+        view_unref(copy);
+        return NULL;
+    }
     for (size_t i = 0; i < view->grants.count; i++) {
         if (view->grants.items[i]->expires > now && !push_grant(copy, view->grants.items[i])) {
             view_unref(copy);

@@ -10,8 +10,8 @@ static json_t *describe_entry(const struct view *view, const struct grantable *e
 {
     int64_t left = budget_left(view, entry);
 
-    return json_pack("{s:o, s:O*, s:s, s:s*}", "allow", policy_outline_allows(entry->rules),
-                     "preset", json_object_get(entry->document, "preset"), "max",
+    return json_pack("{s:o, s:s*, s:s, s:s*}", "allow", policy_outline_allows(entry->rules),
+                     "preset", json_string_value(json_object_get(entry->document, "preset")), "max",
                      duration_text(entry->max).text, "left",
                      entry->total ? duration_text(left).text : NULL);
 }

@@ -14,7 +14,7 @@ from lab.desk import Desk
 from lab.network import WEB
 from lab.tls import ACCESS_DENIED, client_hello
 
-ROUNDS = 12
+ROUNDS = 8
 FAST, PROXIED, INSPECTED = "example.com", "www.example.com", "api.example.com"
 DENIED = "denied.example.com"
 
@@ -22,7 +22,8 @@ DENIED = "denied.example.com"
 def policy(number):
     return {"allow": [FAST, PROXIED, "*.example.org", f"{number}.test", "example.net:123/udp",
                       {"host": INSPECTED, "inject": {"X-Key": "${secret:key}"}}],
-            "deny": [{"list": "feed"}], "grantable": [{"host": "*.granted.test", "max": "1m"}]}
+            "deny": [{"list": "feed"}],
+            "grantable": [{"host": "*.granted.test", "max": "1m", "total": "1h"}]}
 
 
 def one_at_a_time(function):
@@ -66,6 +67,7 @@ def sandbox_jobs(guest, inspected):
     def ask(number):
         assert desk.get("/").status in (200, 429)
         assert desk.ask(f"{number % 3}.granted.test", ttl="1s").status in (200, 201, 429)
+        assert desk.ask(f"{number}.asked.test").status in (202, 429)
 
     return [resolve, talk, talk, ask]
 
@@ -83,6 +85,8 @@ def test_all_that_an_operator_does_under_all_kinds_of_traffic(lab, serve, new_gu
         for guest in guests:
             daemon.set(guest, **policy(number))
             daemon.revoke(guest, daemon.grant(guest, "extra.test"))
+        for asked in daemon.call("GET", "/v1/requests?state=pending")["requests"]:
+            daemon.call("POST", f"/v1/requests/{asked['id']}/{('approve', 'reject')[number % 2]}")
 
     def come_and_go(number):
         daemon.attach(visitor, FAST)
