@@ -109,7 +109,7 @@ static bool load_pattern(struct loader *loader, const struct node *node,
         return loader_fail(loader, text,
                            "a pattern cannot hold a control character (in double quotes, a "
                            "backslash is written twice)");
-    if (!out->is_regex && strstr(text->text, "${secret:"))
+    if (!out->is_regex && memmem(text->text, text->len, "${secret:", strlen("${secret:")))
         return loader_fail(loader, text,
                            "a condition matches what the client sends, and cannot use a secret: "
                            "to set a header, write \"inject\"");
