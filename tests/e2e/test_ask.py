@@ -5,6 +5,7 @@ import random
 import re
 import runpy
 from contextlib import suppress
+from datetime import datetime, timedelta
 
 import pytest
 from weir import Client
@@ -143,6 +144,15 @@ def test_a_budget_outlasts_all_that_could_reset_it(daemon, guest):
     assert [each["self_made"] for each in grants(daemon, guest)] == [True, True]
     daemon.set(guest, grantable=[DOCS | {"max": "3m"}])
     assert [each["allow"] for each in grants(daemon, guest)] == [["example.com:80"]]
+
+
+def test_a_renewal_costs_the_time_that_it_adds(daemon, guest):
+    desk = attached(daemon, guest, grantable=[DOCS | {"total": "5m"}])
+    first, second = (desk.ask("example.com", ttl=ttl).json for ttl in ("1m", "4m30s"))
+    added = datetime.fromisoformat(second["expires"]) - datetime.fromisoformat(first["expires"])
+    spent = timedelta(milliseconds=daemon.sandboxes()[guest.name]["spent"]["example.com"])
+    assert first["id"] == second["id"] and spent == timedelta(minutes=1) + added
+    assert added >= timedelta(seconds=210) and desk.ask("example.com", ttl="5m").status == 202
 
 
 def test_an_approval_is_reported_once_it_is_in_force(daemon, guest):

@@ -31,19 +31,22 @@ def download(guest, host="example.com"):
     return GREETING in guest.run(["curl", "-s", f"https://{host}/"]).stdout
 
 
-def from_denial_to_the_end_of_the_grant(lab, daemon, guest, page):
+def from_denial_to_a_download(lab, daemon, guest, page):
     page.go("traffic")
     assert not download(guest) and lab.contacted() == set()
     page.wait_for(".event", "example.com")
     page.click("a[data-tab=requests]")
     page.wait_for(".empty", "Nothing is waiting")
-    assert ask_for(guest, "example.com", ttl="3s", reason="fetch the greeting") == 202
+    assert ask_for(guest, "example.com", ttl="4s", reason="fetch the greeting") == 202
     assert "fetch the greeting" in page.wait_for(".request", "example.com")
     assert not download(guest) and lab.contacted() == set()
     page.click(".approve")
     wait_for(lambda: states(daemon)["example.com"] == "approved", "the approval")
     assert download(guest)
     page.wait_for(".request, .answer", "approved by uid:0")
+
+
+def the_grant_runs_out(lab, daemon, guest):
     daemon.wait_for_event(action="expire")
     lab.reset()
     assert not download(guest) and lab.contacted() == set()
@@ -175,9 +178,10 @@ def test_the_whole_way(lab, binary, serve, guest, browser, cleanup):
     browser.wait_for(".state", "Live")
     assert console.ticket not in browser.run("return location.href")
 
-    from_denial_to_the_end_of_the_grant(lab, daemon, guest, browser)
+    from_denial_to_a_download(lab, daemon, guest, browser)
     a_shifting_list_approves_nothing_else(daemon, guest, browser)
     what_a_sandbox_says_stays_text(guest, browser)
+    the_grant_runs_out(lab, daemon, guest)
     no_view_is_wider_than_a_phone(browser)
     why_leads_to_a_grant_by_keyboard(guest, browser)
     why_grants_one_request(daemon, guest, browser)
