@@ -40,8 +40,9 @@ bool upstream_read_password(struct upstream_proxy *proxy, const char *path, stru
     if (!text)
         return false;
     line = span_skip(line, span_starts(line, "\xef\xbb\xbf") ? 3 : 0);
+    line = span_trim(line);
     while (span_ends(line, "\n") || span_ends(line, "\r"))
-        line.len--;
+        line = span_trim(span_head(line, line.len - 1));
     return ((line.len || fail(err, ERROR_INVALID, "it is empty")) &&
             upstream_set_credential(proxy, true, line, err)) ||
            fail_within(err, "%s", path);

@@ -8,7 +8,8 @@
 MUST_USE bool upstream_take_flag(struct upstream_settings *settings, char *argument,
                                  struct error *err);
 
-/* The file has one line, and may have a byte order mark. No message shows what it holds. */
+/* The file has one line, and may have a byte order mark and blanks around it. No message
+ * shows what it holds. */
 MUST_USE bool upstream_read_password(struct upstream_proxy *proxy, const char *path,
                                      struct error *err);
 

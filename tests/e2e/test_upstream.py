@@ -186,7 +186,7 @@ def test_a_proxy_on_loopback(lab, weir, listen, host, opened):
 def test_the_daemon_sends_names_and_addresses_through_squid(lab, serve, guest, squid):
     daemon = serve(config={"upstream_proxy": {
         "url": squid.url.replace(f":{PASSWORD}", ""), "no_proxy": [f"{OTHER.v4}/32"],
-        "password_file": lab.write("proxy.password", f"\ufeff{PASSWORD}\r\n")}})
+        "password_file": lab.write("proxy.password", f"\ufeff{PASSWORD} \r\n \r\n")}})
     daemon.attach(guest, "example.com", "example.org", WEB.v4)
     for url in "https://example.com/", "http://example.com/", f"https://{WEB.v4}/", \
             "https://example.org/":
