@@ -174,7 +174,9 @@ function serve(request, response) {
 }
 const keys = {cert: fs.readFileSync(cert), key: fs.readFileSync(key)};
 const servers = [require("https").createServer(keys, serve), require("http").createServer(serve)];
-for (const server of servers) server.on("checkExpectation", serve).httpAllowHalfOpen = true;
+// Without a time-out, Node waits for ever when the body of an upgrade is cut short.
+for (const server of servers)
+    server.setTimeout(5000).on("checkExpectation", serve).httpAllowHalfOpen = true;
 servers[0].listen(secure, address, () => servers[1].listen(plain, address));
 """
 
