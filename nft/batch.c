@@ -18,14 +18,14 @@ static struct nlmsghdr *message_at(const struct batch *batch, size_t offset)
     return (struct nlmsghdr *)(void *)(batch->data + offset);
 }
 
-static size_t batch_end(const struct batch *batch)
+size_t batch_size(const struct batch *batch)
 {
     return batch->data ? batch->last + message_at(batch, batch->last)->nlmsg_len : 0;
 }
 
 struct nlmsghdr *batch_extend(struct batch *batch)
 {
-    size_t end = batch_end(batch);
+    size_t end = batch_size(batch);
 
     if (batch->broken || !array_grow(&batch->data, &batch->capacity, end + BATCH_MESSAGE_ROOM, 1)) {
         batch->broken = true;
@@ -40,7 +40,7 @@ struct nlmsghdr *batch_message(struct batch *batch, uint16_t type, uint16_t fami
 {
     if (!batch_extend(batch))
         return NULL;
-    batch->last = batch_end(batch);
+    batch->last = batch_size(batch);
     batch->count++;
     /* The sequence number is the offset, so that an error leads back to its message. */
     return nftnl_nlmsg_build_hdr(batch->data + batch->last, type, family, flags,
@@ -53,9 +53,16 @@ void batch_table(struct batch *batch, uint16_t type, uint16_t family, uint32_t f
 
     if (!message)
         return;
-    mnl_attr_put_strz(message, NFTA_TABLE_NAME, TABLE_NAME);
+    mnl_attr_put_strz(message, NFTA_TABLE_NAME, batch_table_name(batch));
     if (flags)
         mnl_attr_put_u32(message, NFTA_TABLE_FLAGS, htonl(flags));
+}
+
+void batch_remove_table(struct batch *batch, uint16_t family)
+{
+    /* Deleting what is not there fails; adding what is there does not. */
+    batch_table(batch, NFT_MSG_NEWTABLE, family, 0);
+    batch_table(batch, NFT_MSG_DELTABLE, family, 0);
 }
 
 static int list_expression(struct nftnl_expr *expression, void *out)
@@ -119,7 +126,7 @@ static bool send_batch(struct batch *batch, int fd, bool commit, struct error *e
     if (!batch_extend(batch))
         return fail_memory(err);
 
-    size_t len = batch_end(batch);
+    size_t len = batch_size(batch);
 
     if (commit)
         len += nftnl_batch_end(batch->data + len, 0)->nlmsg_len;

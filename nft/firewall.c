@@ -8,6 +8,7 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 
+#include "nft/backstop.h"
 #include "nft/bridge.h"
 #include "nft/mark.h"
 #include "nft/shared.h"
@@ -22,6 +23,9 @@ struct firewall {
     bool bridges;
     struct batch batch;
     struct element_writer writer;
+    /* Where tables cannot be both owned and lasting; else the vigil has no socket. */
+    struct element_writer mirror;
+    struct vigil vigil;
     struct shared_store shared;
 };
 
@@ -36,20 +40,13 @@ static bool kernel_takes(int fd, uint32_t flags)
     return batch_commit(&batch, fd, &ignored);
 }
 
-static void stage_removal(struct batch *batch, uint16_t family)
-{
-    /* Deleting what is not there fails; adding what is there does not. */
-    batch_table(batch, NFT_MSG_NEWTABLE, family, 0);
-    batch_table(batch, NFT_MSG_DELTABLE, family, 0);
-}
-
 /* Nothing changes: the kernel only checks the table. */
 static bool kernel_has_bridges(int fd, const struct ruleset_config *config)
 {
     struct batch batch = {0};
     struct error err;
 
-    stage_removal(&batch, NFPROTO_BRIDGE);
+    batch_remove_table(&batch, NFPROTO_BRIDGE);
     batch_table(&batch, NFT_MSG_NEWTABLE, NFPROTO_BRIDGE, 0);
     bridge_build(&batch, config);
     return batch_try(&batch, fd, &err);
@@ -67,11 +64,16 @@ struct firewall *firewall_new(int fd, const struct ruleset_config *config, bool 
     }
     firewall->fd = fd;
     firewall->config = config;
-    firewall->table_flags = persist && kernel_takes(fd, owned) ? owned : 0;
+    firewall->table_flags =
+        persist && !getenv("WEIR_TEST_NO_PERSIST") && kernel_takes(fd, owned) ? owned : 0;
     firewall->bridges = !config->relay && kernel_has_bridges(fd, config);
-    firewall->writer.batch = &firewall->batch;
+    firewall->writer.batch = firewall->mirror.batch = &firewall->batch;
+    firewall->vigil.fd = -1;
     shared_store_init(&firewall->shared);
-    return firewall;
+    if (!persist || firewall->table_flags || vigil_open(&firewall->vigil, fd, err))
+        return firewall;
+    firewall_free(firewall);
+    return NULL;
 }
 
 void firewall_free(struct firewall *firewall)
@@ -81,6 +83,7 @@ void firewall_free(struct firewall *firewall)
     elements_end_sorting(&firewall->writer);
     batch_discard(&firewall->batch);
     shared_store_free(&firewall->shared);
+    close_fd(&firewall->vigil.fd);
     free(firewall);
 }
 
@@ -251,14 +254,18 @@ void footprint_free(struct firewall *firewall, struct footprint *footprint)
 
 void firewall_stage_table(struct firewall *firewall)
 {
-    stage_removal(&firewall->batch, NFPROTO_INET);
+    batch_remove_table(&firewall->batch, NFPROTO_INET);
     batch_table(&firewall->batch, NFT_MSG_NEWTABLE, NFPROTO_INET, firewall->table_flags);
     ruleset_build(&firewall->batch, firewall->config);
     if (firewall->bridges) {
-        stage_removal(&firewall->batch, NFPROTO_BRIDGE);
+        batch_remove_table(&firewall->batch, NFPROTO_BRIDGE);
         batch_table(&firewall->batch, NFT_MSG_NEWTABLE, NFPROTO_BRIDGE, firewall->table_flags);
         bridge_build(&firewall->batch, firewall->config);
     }
+    if (firewall_vigil(firewall))
+        backstop_build(&firewall->batch, firewall->config, NFPROTO_INET);
+    if (firewall_vigil(firewall) && firewall->bridges)
+        backstop_build(&firewall->batch, firewall->config, NFPROTO_BRIDGE);
     shared_forget(&firewall->shared);
     elements_begin_sorting(&firewall->writer);
 }
@@ -272,6 +279,13 @@ static void sort(struct footprint *footprint)
 {
     if (footprint->elements.count)
         qsort(footprint->elements.items, footprint->elements.count, sizeof(struct element), by_key);
+}
+
+static void stage_element(struct firewall *firewall, const struct element *element, bool add)
+{
+    (add ? element_add : element_delete)(&firewall->writer, element);
+    if (firewall_vigil(firewall))
+        backstop_mirror(&firewall->mirror, element, add);
 }
 
 void firewall_stage(struct firewall *firewall, struct footprint *from, struct footprint *to)
@@ -296,9 +310,9 @@ void firewall_stage(struct firewall *firewall, struct footprint *from, struct fo
             break; /* they sort last */
 
         if (order <= 0 && !same)
-            element_delete(&firewall->writer, old);
+            stage_element(firewall, old, false);
         if (order >= 0 && !same)
-            element_add(&firewall->writer, new);
+            stage_element(firewall, new, true);
         i += order <= 0;
         j += order >= 0;
     }
@@ -324,10 +338,12 @@ bool firewall_commit(struct firewall *firewall, struct error *err)
 {
     elements_end_sorting(&firewall->writer);
 
-    bool ok = batch_commit(&firewall->batch, firewall->fd, err);
+    bool ok = firewall_vigil(firewall)
+                  ? vigil_commit(&firewall->vigil, &firewall->batch, firewall->fd, err)
+                  : batch_commit(&firewall->batch, firewall->fd, err);
 
     shared_settle(&firewall->shared, ok);
-    firewall->writer.message = 0;
+    firewall->writer.message = firewall->mirror.message = 0;
     return ok;
 }
 
@@ -347,9 +363,9 @@ bool firewall_has_bridges(const struct firewall *firewall)
     return firewall->bridges;
 }
 
-bool firewall_is_exposed(const struct firewall *firewall)
+struct vigil *firewall_vigil(struct firewall *firewall)
 {
-    return firewall->table_flags == 0;
+    return firewall->vigil.fd >= 0 ? &firewall->vigil : NULL;
 }
 
 static bool has_table(const struct firewall *firewall, uint16_t family)
@@ -438,9 +454,9 @@ bool firewall_remove(int fd, struct error *err)
 {
     struct batch batch = {0};
 
-    stage_removal(&batch, NFPROTO_BRIDGE);
+    batch_remove_table(&batch, NFPROTO_BRIDGE);
     if (!batch_commit(&batch, fd, err) && err->number != EOPNOTSUPP && err->number != EAFNOSUPPORT)
         return false;
-    stage_removal(&batch, NFPROTO_INET);
+    batch_remove_table(&batch, NFPROTO_INET);
     return batch_commit(&batch, fd, err);
 }

@@ -8,6 +8,7 @@
 #include "base/array.h"
 #include "nft/ruleset.h"
 #include "nft/sets.h"
+#include "nft/vigil.h"
 #include "policy/route.h"
 
 /* Owners are numbered from 1 to this. */
@@ -46,8 +47,8 @@ struct tiers {
     unsigned count;
 };
 
-/* `fd` is a NETLINK_NETFILTER socket; it and `config` are borrowed. With `persist`, on a kernel
- * that can, the table resists `nft flush ruleset` for as long as the socket is open. */
+/* `fd` is a NETLINK_NETFILTER socket; it and `config` are borrowed. With `persist`, a flush of
+ * the ruleset opens nothing for as long as the socket is open: see also nft/backstop.h. */
 MUST_USE struct firewall *firewall_new(int fd, const struct ruleset_config *config, bool persist,
                                        struct error *err);
 void firewall_free(struct firewall *firewall); /* the table stays; takes NULL too */
@@ -85,8 +86,8 @@ MUST_USE bool firewall_collect(struct firewall *firewall, struct error *err);
 /* Whether the kernel can filter bridges. */
 bool firewall_has_bridges(const struct firewall *firewall);
 
-/* Whether others can delete the table, and whether it is still there. */
-bool firewall_is_exposed(const struct firewall *firewall);
+/* NULL where others cannot change the table. */
+struct vigil *firewall_vigil(struct firewall *firewall);
 bool firewall_is_present(const struct firewall *firewall);
 
 /* Visits the interfaces that the kernel's table, if there is one, has closed. */

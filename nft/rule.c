@@ -302,11 +302,12 @@ static void emit_assign(struct builder *b, const struct term *term)
 
 static void emit_flag(struct builder *b, const struct term *term)
 {
-    struct place mark = PLACES[CT_MARK];
+    enum source target = term->target ? term->target : CT_MARK;
+    struct place mark = PLACES[target];
 
     load_place(b, mark, NFT_REG32_00);
     and_xor(b, NFT_REG32_00, number_for(mark, ~term->mask), number_for(mark, term->value));
-    store(b, CT_MARK);
+    store(b, target);
 }
 
 static void emit_touch(struct builder *b, const struct term *term)
@@ -444,7 +445,8 @@ static void add_one(const struct chain *chain, const struct term *terms, enum ip
     struct builder b = {
         .config = chain->config, .rule = nftnl_rule_alloc(), .family = family, .twins = twins};
 
-    b.broken = !message || !b.rule || nftnl_rule_set_str(b.rule, NFTNL_RULE_TABLE, TABLE_NAME) ||
+    b.broken = !message || !b.rule ||
+               nftnl_rule_set_str(b.rule, NFTNL_RULE_TABLE, batch_table_name(chain->batch)) ||
                nftnl_rule_set_str(b.rule, NFTNL_RULE_CHAIN, chain->name);
     if (family)
         emit_family(&b, chain);
@@ -496,7 +498,7 @@ static void declare(const struct chain *chain, const struct chain_plan *plan)
 
     if (!message)
         return;
-    mnl_attr_put_strz(message, NFTA_CHAIN_TABLE, TABLE_NAME);
+    mnl_attr_put_strz(message, NFTA_CHAIN_TABLE, batch_table_name(chain->batch));
     mnl_attr_put_strz(message, NFTA_CHAIN_NAME, plan->name);
     if (!plan->type)
         return;

@@ -123,6 +123,7 @@ struct term {
 /* Actions. */
 #define assign(t, v) {TERM_ASSIGN, .target = (t), .value = (v)}
 #define flag_flow(bit) {TERM_FLAG, .mask = (bit), .value = (bit)}
+#define flag_packet(m, v) {TERM_FLAG, .target = SCRATCH, .mask = (m), .value = (v)}
 #define set_state(state) {TERM_FLAG, .mask = MARK_STATE_MASK, .value = (state)}
 #define NOTRACK {.kind = TERM_NOTRACK}
 #define touch(s, ...) {TERM_TOUCH, {__VA_ARGS__}, .set = (s), .bits = -1}

@@ -134,7 +134,7 @@ static bool note_byte_order(struct nftnl_set *set, bool key_in_host_order)
     return ok;
 }
 
-static bool describe_set(struct nftnl_set *set, enum set_id id)
+static bool describe_set(struct nftnl_set *set, const char *table, enum set_id id)
 {
     const struct shape *shape = shape_of(id);
     uint32_t type = 0, len = 0;
@@ -157,7 +157,7 @@ static bool describe_set(struct nftnl_set *set, enum set_id id)
         nftnl_set_set_u32(set, NFTNL_SET_OBJ_TYPE, meter_type(id - SET_METERS));
     if (shape->timeout)
         nftnl_set_set_u64(set, NFTNL_SET_TIMEOUT, shape->timeout);
-    return nftnl_set_set_str(set, NFTNL_SET_TABLE, TABLE_NAME) == 0 &&
+    return nftnl_set_set_str(set, NFTNL_SET_TABLE, table) == 0 &&
            nftnl_set_set_str(set, NFTNL_SET_NAME, set_name(id).text) == 0 &&
            note_byte_order(set, type == MARK || type == INTERFACE);
 }
@@ -167,22 +167,24 @@ uint16_t set_family(enum set_id set)
     return set < SET_PORT_CLOSED ? NFPROTO_INET : NFPROTO_BRIDGE;
 }
 
+void set_declare(struct batch *batch, enum set_id id)
+{
+    struct nlmsghdr *message = batch_message(batch, NFT_MSG_NEWSET, set_family(id), NLM_F_CREATE);
+    struct nftnl_set *set = nftnl_set_alloc();
+
+    if (message && set && describe_set(set, batch_table_name(batch), id))
+        nftnl_set_nlmsg_build_payload(message, set);
+    else
+        batch->broken = true;
+    if (set)
+        nftnl_set_free(set);
+}
+
 void sets_declare(struct batch *batch, uint16_t family)
 {
-    for (enum set_id id = 0; id < SET_COUNT; id++) {
-        if (set_family(id) != family)
-            continue;
-
-        struct nlmsghdr *message = batch_message(batch, NFT_MSG_NEWSET, family, NLM_F_CREATE);
-        struct nftnl_set *set = nftnl_set_alloc();
-
-        if (message && set && describe_set(set, id))
-            nftnl_set_nlmsg_build_payload(message, set);
-        else
-            batch->broken = true;
-        if (set)
-            nftnl_set_free(set);
-    }
+    for (enum set_id id = 0; id < SET_COUNT; id++)
+        if (set_family(id) == family)
+            set_declare(batch, id);
 }
 
 /* Each field of a key takes whole 32-bit registers. */
@@ -231,9 +233,9 @@ static void put_data(struct nlmsghdr *message, uint16_t type, const void *bytes,
     mnl_attr_nest_end(message, nest);
 }
 
-static struct nlattr *start_list(struct nlmsghdr *message, enum set_id set)
+static struct nlattr *start_list(struct nlmsghdr *message, const char *table, enum set_id set)
 {
-    mnl_attr_put_strz(message, NFTA_SET_ELEM_LIST_TABLE, TABLE_NAME);
+    mnl_attr_put_strz(message, NFTA_SET_ELEM_LIST_TABLE, table);
     mnl_attr_put_strz(message, NFTA_SET_ELEM_LIST_SET, set_name(set).text);
     return mnl_attr_nest_start(message, NFTA_SET_ELEM_LIST_ELEMENTS);
 }
@@ -267,7 +269,9 @@ static void write_element(struct element_writer *writer, uint16_t type,
                     writer->set != element->set || message->nlmsg_len > ELEMENT_LIST_MAX)) {
         message = batch_message(batch, type, set_family(element->set), 0);
         if (message)
-            writer->list = (size_t)((char *)start_list(message, element->set) - batch->data);
+            writer->list =
+                (size_t)((char *)start_list(message, batch_table_name(batch), element->set) -
+                         batch->data);
         writer->message = batch->count;
         writer->set = element->set;
         writer->type = type;
@@ -331,7 +335,8 @@ void element_add_object(struct element_writer *writer, const struct element *ele
     struct nlmsghdr *message = batch_message(writer->batch, NFT_MSG_NEWSETELEM, NFPROTO_INET, 0);
 
     if (message)
-        put_element(message, start_list(message, element->set), element, false, 0, object);
+        put_element(message, start_list(message, TABLE_NAME, element->set), element, false, 0,
+                    object);
 }
 
 void element_delete(struct element_writer *writer, const struct element *element)
@@ -348,6 +353,6 @@ bool element_exists(int fd, const struct element *element)
     struct nlmsghdr *request =
         nftnl_nlmsg_build_hdr(buffer, NFT_MSG_GETSETELEM, NFPROTO_INET, 0, 0);
 
-    put_element(request, start_list(request, element->set), element, false, 0, NULL);
+    put_element(request, start_list(request, TABLE_NAME, element->set), element, false, 0, NULL);
     return netlink_talk(fd, request, NULL, NULL) || errno != ENOENT;
 }

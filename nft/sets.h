@@ -99,6 +99,7 @@ uint16_t set_family(enum set_id set);
 
 /* Creates all the sets of one family. */
 void sets_declare(struct batch *batch, uint16_t family);
+void set_declare(struct batch *batch, enum set_id id);
 
 /* One element. Build its key with the key_*() functions, from a zeroed one. */
 struct element {

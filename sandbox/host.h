@@ -10,6 +10,8 @@ struct registry;
 struct host {
     int query, monitor; /* NETLINK_ROUTE sockets, or -1 */
     struct event *changed;
+    struct event *news; /* of changes to weir's tables */
+    int64_t repaired;   /* when those were last rebuilt */
     struct map addresses;
     unsigned round; /* of surveys */
 };

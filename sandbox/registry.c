@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "sandbox/internal.h"
+#include "sandbox/repair.h"
 
 #define TICK_SECONDS 1
 #define FLUSH_ROUNDS 256
@@ -53,7 +54,7 @@ struct registry *registry_new(const struct registry_config *config, struct error
     return NULL;
 }
 
-static bool install(struct registry *registry, struct error *err)
+bool registry_install(struct registry *registry, struct error *err)
 {
     firewall_stage_table(registry->firewall);
     host_restage(registry);
@@ -85,18 +86,6 @@ void registry_flush_events(struct registry *registry)
     report_lost(registry);
 }
 
-static void repair(struct registry *registry)
-{
-    struct error err;
-
-    if (!install(registry, &err)) {
-        log_line("weir's nftables table is gone, and cannot be put back: %s", err.message);
-        return;
-    }
-    log_line("something deleted weir's nftables table; it is back");
-    registry_admin_event(registry, NULL, "weir", "repair", NULL);
-}
-
 static void sweep(struct registry *registry)
 {
     int64_t now = clock_now();
@@ -113,8 +102,7 @@ static void on_tick(int fd, short what, void *context)
 
     (void)fd;
     (void)what;
-    if (firewall_is_exposed(registry->firewall) && !firewall_is_present(registry->firewall))
-        repair(registry);
+    repair_if_needed(registry);
     if (firewall_has_unused(registry->firewall) && !firewall_collect(registry->firewall, &err))
         log_line("cannot clear unused address lists: %s", err.message);
     MAP_FOREACH(struct sandbox, sandbox, &registry->sandboxes)
@@ -146,7 +134,7 @@ bool registry_start(struct registry *registry, struct error *err)
          fail_memory(err)) &&
         reconcile_links(registry, err) && packets_start(registry, err) &&
         (registry->config.ruleset.relay || (registry->census = census_new(registry, err))) &&
-        install(registry, err);
+        repair_start(registry, err);
     return registry->started;
 }
 
@@ -168,6 +156,7 @@ void registry_free(struct registry *registry)
     if (!registry)
         return;
     event_release(registry->tick);
+    event_release(registry->host.news);
     census_free(registry->census);
     packets_stop(registry);
     host_stop(registry);

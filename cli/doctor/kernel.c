@@ -44,7 +44,7 @@ static void try_ruleset(struct trial *trial)
         firewall_stage_table(firewall);
         trial->passed = firewall_commit(firewall, err) && nflog_bind(fd, config.port, err) &&
                         reaches_conntrack(fd, err);
-        trial->persists = !firewall_is_exposed(firewall);
+        trial->persists = !firewall_vigil(firewall);
         trial->bridges = firewall_has_bridges(firewall);
     }
     /* AppArmor may grant the namespace, and no power in it. */
@@ -96,10 +96,9 @@ static void report_options(struct doctor *doctor, const struct trial *trial)
         finding(doctor, "flush", FINDING_OK, NULL,
                 "while the daemon runs, `nft flush ruleset` cannot remove weir's tables");
     else
-        finding(doctor, "flush", FINDING_WARN, NULL,
-                "`nft flush ruleset` removes weir's tables, and opens every sandbox until the "
-                "daemon restores them. Use Linux 6.9 or later, or take that line out of "
-                "/etc/nftables.conf");
+        finding(doctor, "flush", FINDING_OK, NULL,
+                "while the daemon runs, `nft flush ruleset` stops the sandboxes' traffic until "
+                "weir has put its tables back, and lets nothing out");
     if (trial->bridges)
         finding(doctor, "bridges", FINDING_OK, NULL, "the kernel can filter a bridge's ports");
     else

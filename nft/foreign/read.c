@@ -9,6 +9,7 @@
 #include <search.h>
 #include <stdio.h>
 
+#include "nft/backstop.h"
 #include "nft/batch.h"
 #include "nft/foreign/internal.h"
 
@@ -67,7 +68,8 @@ static bool keep_chain(struct foreign *foreign, const struct nftnl_chain *from)
     snprintf(chain.name, sizeof(chain.name), "%s", nftnl_chain_get_str(from, NFTNL_CHAIN_NAME));
     chain.hook = nftnl_chain_get_u32(from, NFTNL_CHAIN_HOOKNUM);
     chain.drops = nftnl_chain_get_u32(from, NFTNL_CHAIN_POLICY) == NF_DROP;
-    return (chain.family == NFPROTO_INET && strcmp(chain.table, TABLE_NAME) == 0) ||
+    return (chain.family == NFPROTO_INET &&
+            (strcmp(chain.table, TABLE_NAME) == 0 || strcmp(chain.table, BACKSTOP_NAME) == 0)) ||
            array_push(&foreign->chains, chain);
 }
 

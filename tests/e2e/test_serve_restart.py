@@ -1,8 +1,6 @@
 """What holds when the daemon stops, dies or starts again, and when others change the firewall."""
 
 import http.client
-import os
-import re
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -171,12 +169,9 @@ def test_a_start_rebuilds_the_rules_after_a_flush(router, daemon, guest, new_tar
 def test_a_flush_while_it_runs_lets_nothing_out(lab, router, daemon, guest, target):
     daemon.attach(guest, *RAW, "example.com")
     flows = target.flows(guest, KINDS["forwarded"])
-    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 9):
-        with meanwhile(knocking(guest, SPARE)):
-            router.load("flush ruleset")
-    else:  # No table of this kernel both resists a flush and outlives its daemon.
+    with meanwhile(knocking(guest, SPARE)):
         router.load("flush ruleset")
-        wait_for(lambda: "weir" in router.tables(), "weir to restore its table")
+        wait_for(lambda: "weir" in router.tables(), "weir's table")
     knocking(guest, SPARE)()
     assert_alive(flows)
     assert fetch(guest, "https://example.com/") == GREETING

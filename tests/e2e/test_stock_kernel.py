@@ -267,10 +267,13 @@ def restart(stock):
 
 
 def flushed_ruleset(stock):
-    """This kernel cannot keep a table from being flushed, so the daemon has to put it back."""
+    """This kernel cannot keep a table from being flushed, so the backstop has to hold."""
     stock.allow("example.com")
-    stock.run("nft flush ruleset")
-    stock.wait("grep -q repair /var/lib/weir/audit.jsonl")
+    stock.run("kill -STOP $daemon; nft flush ruleset")
+    leaked = stock.reaches(OTHER.v4, "at box timeout 2")
+    stock.run("kill -CONT $daemon")
+    assert not leaked
+    stock.wait("grep -q repair.*nft /var/lib/weir/audit.jsonl")
     assert stock.reaches("example.com") and not stock.reaches(OTHER.v4)
 
 
@@ -304,7 +307,7 @@ def doctor(stock):
         return {each["check"]: each["status"] for each in report["findings"]}
 
     stock.allow("example.com")
-    assert statuses().items() >= {"kernel": "ok", "bridges": "ok", "flush": "warn",
+    assert statuses().items() >= {"kernel": "ok", "bridges": "ok", "flush": "ok",
                                   "namespaces": "ok", "firewall": "ok"}.items()
     stock.run("nft 'table ip mine { chain gate { type filter hook input priority 0; "
               "tcp dport { 22, 900-999 } drop; }; }'")

@@ -1,0 +1,118 @@
+#include "nft/backstop.h"
+
+#include "nft/chains.h"
+
+/* Nearly all packets have no mark, and get the whole one. Only a sandbox's can get the bit. */
+#define STAMP 0x7765697fU
+#define STAMP_BIT 0x80000000U
+
+/* The backstop's chains come one later. The hooks of bridges have the same numbers. */
+#define INET_BEFORE (-297)
+#define INET_AFTER (-8)
+#define BRIDGE_BEFORE (-313)
+#define BRIDGE_AFTER (-308)
+#define PRIORITY_NAT (-179)
+
+static const enum set_id MIRRORED[] = {SET_CLOSED, SET_MEMBERS, SET_MEMBERS + 1, SET_PORT_CLOSED};
+
+/* A bridged sandbox is known to the IP hooks as a member only: its bridge need not be closed. */
+static void sort_out(const struct chain *c, bool from, bool to, const char *target)
+{
+    if (from)
+        rule_if_closed(c, IIF, target);
+    if (to)
+        rule_if_closed(c, OIF, target);
+    if (from && c->family == NFPROTO_INET)
+        RULE(c, FROM_MEMBER, GOTO(target));
+    if (to && c->family == NFPROTO_INET)
+        RULE(c, TO_MEMBER, GOTO(target));
+}
+
+/* The same rules sort packets in both tables, so that both mean the same ones. */
+static void pair(const struct chain *c, bool from, bool to)
+{
+    bool stamps = !c->batch->table;
+
+    RULE(c, is(SCRATCH, stamps ? 0 : STAMP), assign(SCRATCH, stamps ? STAMP : 0), ACCEPT);
+    sort_out(c, from, to, "stamp_bit");
+}
+
+static void arriving(const struct chain *c)
+{
+    pair(c, true, false);
+}
+
+static void passing(const struct chain *c)
+{
+    pair(c, true, true);
+}
+
+static void leaving(const struct chain *c)
+{
+    pair(c, false, true);
+    /* The proxy never dials the host itself. */
+    if (c->batch->table && c->family == NFPROTO_INET)
+        RULE(c, is(SCRATCH, MARK_DIAL), named(OIFNAME, "lo"), IS_TCP, IS_SYN, DROP);
+}
+
+static void stamp_bit(const struct chain *c)
+{
+    if (!c->batch->table) {
+        RULE(c, flag_packet(STAMP_BIT, STAMP_BIT));
+        return;
+    }
+    RULE(c, has(SCRATCH, STAMP_BIT), flag_packet(STAMP_BIT, 0), ACCEPT);
+    RULE(c, DROP);
+}
+
+/* The kernel stops tracking and translating when the last rule that needs either goes. Open flows
+ * would then be answered with resets. */
+static void keep_tracking(const struct chain *c)
+{
+    RULE(c, IS_UNTRACKED, ACCEPT);
+}
+
+static void build_chains(struct batch *batch, const struct ruleset_config *config, uint16_t family)
+{
+    bool inet = family == NFPROTO_INET;
+    int later = batch->table != NULL;
+    int before = (inet ? INET_BEFORE : BRIDGE_BEFORE) + later;
+    int after = (inet ? INET_AFTER : BRIDGE_AFTER) + later;
+    const struct chain_plan pairs[] = {
+        {"stamp_prerouting", arriving, "filter", NF_INET_PRE_ROUTING, before},
+        {"stamp_input", arriving, "filter", NF_INET_LOCAL_IN, after},
+        {"stamp_forward", passing, "filter", NF_INET_FORWARD, after},
+        {"stamp_output", leaving, "filter", NF_INET_LOCAL_OUT, after},
+        PLAIN(stamp_bit),
+        {0},
+    };
+    static const struct chain_plan tracking[] = {
+        {"keep_tracking", keep_tracking, "nat", NF_INET_PRE_ROUTING, PRIORITY_NAT}, {0}};
+
+    chains_build((struct chain){batch, config, family, NULL},
+                 (const struct chain_plan *[]){pairs, later && inet ? tracking : NULL, NULL});
+}
+
+void backstop_build(struct batch *batch, const struct ruleset_config *config, uint16_t family)
+{
+    build_chains(batch, config, family);
+    batch->table = BACKSTOP_NAME;
+    batch_remove_table(batch, family);
+    batch_table(batch, NFT_MSG_NEWTABLE, family, NFT_TABLE_F_OWNER);
+    for (size_t i = 0; i < ARRAY_LEN(MIRRORED); i++)
+        if (set_family(MIRRORED[i]) == family)
+            set_declare(batch, MIRRORED[i]);
+    build_chains(batch, config, family);
+    batch->table = NULL;
+}
+
+void backstop_mirror(struct element_writer *writer, const struct element *element, bool add)
+{
+    for (size_t i = 0; i < ARRAY_LEN(MIRRORED); i++) {
+        if (element->set != MIRRORED[i])
+            continue;
+        writer->batch->table = BACKSTOP_NAME;
+        (add ? element_add : element_delete)(writer, element);
+        writer->batch->table = NULL;
+    }
+}

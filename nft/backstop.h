@@ -1,0 +1,25 @@
+/*
+ * What keeps sandboxes closed while weir's tables are missing, on kernels before 6.9.
+ *
+ * There a table either outlives the daemon or resists `nft flush ruleset`, never both. So the plain
+ * tables get a small owned one beside them. At each hook a chain of the plain table stamps the
+ * packet's mark, and the next chain, the backstop's, takes the stamp off again. A packet of a
+ * sandbox that has no stamp is dropped: not refused, so its flow goes on once the tables are back.
+ *
+ * Tables can come and go while a packet is between two chains. So one such pair stands before all
+ * of weir's other chains, and one after them.
+ */
+#pragma once
+
+#include "nft/ruleset.h"
+#include "nft/sets.h"
+
+#define BACKSTOP_NAME "weir_backstop"
+
+/* Adds the stamping chains to weir's table of this family, which must be staged already, and
+ * replaces the backstop. */
+void backstop_build(struct batch *batch, const struct ruleset_config *config, uint16_t family);
+
+/* Does to the backstop what is done to weir's table, if it has the element's set. `writer` is one
+ * that writes nothing else. */
+void backstop_mirror(struct element_writer *writer, const struct element *element, bool add);
