@@ -85,7 +85,7 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--seconds", type=int, default=2, help="of each load (2)")
     parser.add_argument("--rounds", type=int, default=3, help="(3)")
     parser.add_argument("--gigabytes", type=float, default=5,
-                        help="to upload over HTTP/1.1, and a fifth of it over HTTP/2 (5)")
+                        help="to upload over HTTP/1.1, and a twentieth over HTTP/2 (5)")
     options = parser.parse_args()
     if not (0 < options.seconds <= 30 and options.rounds > 0 and 0 <= options.gigabytes <= 20):
         parser.error("--seconds must be 1 to 30, --rounds at least 1, and --gigabytes 0 to 20")
@@ -104,7 +104,7 @@ def main() -> int:
                    for job in JOBS}
         rows = request_verdicts(results)
         rows += [upload(weir, version, int(options.gigabytes * unit))
-                 for version, unit in (("1.1", 1e9), ("2", 2e8)) if options.gigabytes]
+                 for version, unit in (("1.1", 1e9), ("2", 5e7)) if options.gigabytes]
     print(f"{report.machine()}; {options.seconds} s a load.\n")
     for job, found in results.items():
         print(report.job_table(JOBS[job], found))

@@ -62,6 +62,11 @@ FIELDS = ["A: b", "Expect: 100-continue", "Expect: 100-Continue", "Expect: other
           "Connection: upgrade", "Connection: upgrade\r\nUpgrade: websocket", "Host: {host}",
           "Sec-WebSocket-Key1: a", "A: b\r\n c", "A", ": b", "A b: c", "A: \0", " ", "\t"]
 
+# A corpus for plain HTTP begins with each odd form alone, so that none is left to chance.
+OF_CHUNKS = [CODINGS, SIZES, EXTENSIONS, TRAILERS]
+SINGLES = [(forms, form) for forms in [METHODS, LEADS, GAPS, TARGETS, VERSIONS, ENDS, LENGTHS,
+                                       FIELDS, *OF_CHUNKS] for form in forms[1:]]
+
 H2_FIELDS = [
     ("a", "b"), ("expect", "100-continue"), ("te", "trailers"), ("a", ""), ("cookie", "a=b"),
     ("content_length", "0"), ("transfer_encoding", "chunked"), ("te", "chunked"),
@@ -86,8 +91,11 @@ class Corpus:
 
     def __init__(self, seed, scheme, host):
         self.random, self.scheme, self.host, self.oddness = random.Random(seed), scheme, host, 0
+        self.single = None
 
     def pick(self, forms, weight=1):
+        if self.single:
+            return self.single[1] if forms is self.single[0] else forms[0]
         odd = self.random.random() < self.oddness * weight
         return self.random.choice(forms[1:]) if odd else forms[0]
 
@@ -111,6 +119,8 @@ class Corpus:
 
     def request(self, label):
         body, chunked = self.plain(f"{label}x"), self.random.random() < 0.5
+        if self.single:
+            chunked = self.single[0] in OF_CHUNKS
         words = {"label": label, "host": self.host_of(label), "scheme": self.scheme}
         fields = ["Host: {host}", self.pick(CODINGS if chunked else LENGTHS, 3),
                   self.pick(FIELDS, 3)]
@@ -127,6 +137,7 @@ class Corpus:
 
     def pipeline(self, case):
         """The bytes of one connection. Its last request is plain, and labelled "c7end"."""
+        self.single = SINGLES[case] if self.scheme == "http" and case < len(SINGLES) else None
         requests = [self.request(label) for label in self.labels(case)]
         return ("".join(requests) + self.plain(f"c{case}end")).encode("latin-1")
 
