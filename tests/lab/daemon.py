@@ -59,8 +59,10 @@ class Daemon:
         self.audit_log, self.process = self.state / "audit.jsonl", None
         (self.folder / "stderr").touch()
         # By default ThreadSanitizer takes any two sockets for a lock, which would hide most races.
+        # Nor can it see the atomics by which OpenSSL orders its own work.
+        unseen = lab.write("tsan-suppressions", "race:libcrypto.so\n")
         self.env = {"ASAN_OPTIONS": f"log_path={self.folder}/sanitizer",
-                    "TSAN_OPTIONS": "io_sync=0:atexit_sleep_ms=0",
+                    "TSAN_OPTIONS": f"io_sync=0:atexit_sleep_ms=0:suppressions={unseen}",
                     "UBSAN_OPTIONS": "print_stacktrace=1", "WEIR_SOCKET": self.socket}
 
     def launch(self):
