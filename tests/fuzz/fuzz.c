@@ -21,7 +21,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     for (const struct part *part = PARTS; size >= 2 && part->letter; part++)
-        if (data[0] == part->letter)
+        if (data[0] == (uint8_t)part->letter)
             part->run(span_of(data + 2, size - 2), data[1]);
     return 0;
 }

@@ -12,7 +12,7 @@ static void check_written(const struct segment *segment)
 {
     static uint8_t room[SEGMENT_HEADERS_MAX + UINT16_MAX];
     struct writer out = writer_of(room, SEGMENT_HEADERS_MAX + segment->payload.len);
-    struct segment again;
+    struct segment again = {0};
 
     segment_write(segment, &out);
     assert_true(!out.overflow && segment_parse(writer_span(&out), out.len, &again) && again.plain);

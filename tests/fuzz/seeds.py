@@ -71,7 +71,7 @@ def http():
         yield from (seed(letter, asked) for letter in "daqp")
         yield from (seed(letter, answered) for letter in "stp")
     for path in ["/v1/a%2Fb;c//d", "/v1/%2561dmin/x", "/v1/q/x?page=1&a=%20", "/v2/\uff0e*?debug",
-                 "/v1/h"]:
+                 "/v1/h", "/v1/../x", "/v1/%2e%2e/x", "/v1/admin;a/x", "/v1//admin/x"]:
         yield seed("r", request(f"PUT {path}", "X-Team: blue"))
         yield seed("r", request(f"GET {path}", "X-Http-Method-Override: GET"))
     yield seed("2", ":method=GET|:scheme=https|:authority=a.test|:path=/a?b|cookie=a|cookie=b")
@@ -200,7 +200,8 @@ def fast():
         return client(length, 1, flags)
 
     opening, whole = client(0, 1, 0x12, -1) + client(0), len(HELLO)
-    for moves in [client(whole), client(20) + client(whole - 20), client(whole, 4) + client(0, 24)]:
+    for moves in [client(whole), client(20) + client(whole - 20), client(whole, 4) + client(0, 24),
+                  client(whole) + client(whole, 2, start=-whole)]:
         yield seed("h", opening + moves + server(200), HELLO + CHANGE, AGREEMENT)
     yield seed("h", opening + client(whole) + server(len(RETRY)) + client(30) + client(200) +
                server(200), HELLO + CHANGE + HELLO, RETRY + AGREEMENT)
