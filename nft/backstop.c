@@ -72,7 +72,7 @@ static void keep_tracking(const struct chain *c)
     RULE(c, IS_UNTRACKED, ACCEPT);
 }
 
-static void build_chains(struct batch *batch, const struct ruleset_config *config, uint16_t family)
+void backstop_stamp(struct batch *batch, const struct ruleset_config *config, uint16_t family)
 {
     bool inet = family == NFPROTO_INET;
     int later = batch->table != NULL;
@@ -95,14 +95,13 @@ static void build_chains(struct batch *batch, const struct ruleset_config *confi
 
 void backstop_build(struct batch *batch, const struct ruleset_config *config, uint16_t family)
 {
-    build_chains(batch, config, family);
     batch->table = BACKSTOP_NAME;
     batch_remove_table(batch, family);
     batch_table(batch, NFT_MSG_NEWTABLE, family, NFT_TABLE_F_OWNER);
     for (size_t i = 0; i < ARRAY_LEN(MIRRORED); i++)
         if (set_family(MIRRORED[i]) == family)
             set_declare(batch, MIRRORED[i]);
-    build_chains(batch, config, family);
+    backstop_stamp(batch, config, family);
     batch->table = NULL;
 }
 

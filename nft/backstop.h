@@ -16,8 +16,10 @@
 
 #define BACKSTOP_NAME "weir_backstop"
 
-/* Adds the stamping chains to weir's table of this family, which must be staged already, and
- * replaces the backstop. */
+/* Adds the stamping chains to weir's table of this family, which must be staged already. */
+void backstop_stamp(struct batch *batch, const struct ruleset_config *config, uint16_t family);
+
+/* Replaces the backstop. Do it once: a packet on its way may meet neither the old nor the new. */
 void backstop_build(struct batch *batch, const struct ruleset_config *config, uint16_t family);
 
 /* Does to the backstop what is done to weir's table, if it has the element's set. `writer` is one

@@ -26,6 +26,7 @@ struct firewall {
     /* Where tables cannot be both owned and lasting; else the vigil has no socket. */
     struct element_writer mirror;
     struct vigil vigil;
+    bool has_backstop, staged_backstop;
     struct shared_store shared;
 };
 
@@ -252,6 +253,14 @@ void footprint_free(struct firewall *firewall, struct footprint *footprint)
     *footprint = (struct footprint){0};
 }
 
+static void stage_backstop(struct firewall *firewall, uint16_t family)
+{
+    backstop_stamp(&firewall->batch, firewall->config, family);
+    if (!firewall->has_backstop)
+        backstop_build(&firewall->batch, firewall->config, family);
+    firewall->staged_backstop = true;
+}
+
 void firewall_stage_table(struct firewall *firewall)
 {
     batch_remove_table(&firewall->batch, NFPROTO_INET);
@@ -263,9 +272,9 @@ void firewall_stage_table(struct firewall *firewall)
         bridge_build(&firewall->batch, firewall->config);
     }
     if (firewall_vigil(firewall))
-        backstop_build(&firewall->batch, firewall->config, NFPROTO_INET);
+        stage_backstop(firewall, NFPROTO_INET);
     if (firewall_vigil(firewall) && firewall->bridges)
-        backstop_build(&firewall->batch, firewall->config, NFPROTO_BRIDGE);
+        stage_backstop(firewall, NFPROTO_BRIDGE);
     shared_forget(&firewall->shared);
     elements_begin_sorting(&firewall->writer);
 }
@@ -342,6 +351,8 @@ bool firewall_commit(struct firewall *firewall, struct error *err)
                   ? vigil_commit(&firewall->vigil, &firewall->batch, firewall->fd, err)
                   : batch_commit(&firewall->batch, firewall->fd, err);
 
+    firewall->has_backstop |= ok && firewall->staged_backstop;
+    firewall->staged_backstop = false;
     shared_settle(&firewall->shared, ok);
     firewall->writer.message = firewall->mirror.message = 0;
     return ok;
