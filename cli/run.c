@@ -67,7 +67,9 @@ static bool read_policy(struct run *run, struct error *err)
     }
 
     struct stack *stack = run->policy ? library_stack(library, run->policy, err) : NULL;
-    bool ok = stack && supplies_gather(&run->supplies, &run->options, stack, err);
+    bool ok = stack && run_upstream_read(&run->options, stack, &run->upstream, err) &&
+              (run->options.no_ask || no_proxy_add_desk(err)) &&
+              supplies_gather(&run->supplies, &run->options, stack, err);
 
     stack_unref(stack);
     return ok;
@@ -224,8 +226,7 @@ static bool run_command(struct run *run, struct error *err)
 {
     fill_closed_streams();
     if (!id_parse(span_str(run->options.name ? run->options.name : "run"), "name", &run->id, err) ||
-        !run_upstream_read(&run->options, &run->upstream, err) ||
-        !(run->options.no_ask || no_proxy_add_desk(err)) || !read_policy(run, err))
+        !read_policy(run, err))
         return false;
 
     tally_init(&run->tally);

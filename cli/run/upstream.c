@@ -4,6 +4,7 @@
 #include "base/private.h"
 #include "base/text.h"
 #include "control/upstream.h"
+#include "policy/decide.h"
 #include "proxy/socket.h"
 
 static void tell_dropped(const char *name)
@@ -22,6 +23,18 @@ static bool is_the_commands(const struct upstream_proxy *proxy, const struct run
     return local && ports_has_host(ports, proxy->at.port);
 }
 
+/* Likewise if a rule lets the command reach it. */
+static bool is_allowed(const struct upstream_proxy *proxy, const struct stack *stack)
+{
+    struct query query = {.name = proxy->name.len ? &proxy->name : NULL,
+                          .addr = proxy->name.len ? NULL : &proxy->at.ip,
+                          .proto = PROTO_TCP,
+                          .port = proxy->at.port};
+    struct verdict verdict = proxy->scheme ? policy_decide(stack, &query) : (struct verdict){0};
+
+    return verdict.outcome == OUTCOME_ALLOW && verdict.rule;
+}
+
 static bool take_environment(const struct run_options *options, struct upstream_settings *settings,
                              struct error *err)
 {
@@ -29,15 +42,20 @@ static bool take_environment(const struct run_options *options, struct upstream_
 }
 
 /* The variables may be meant for other programs, so nothing in them stops a run. */
-static void adopt_callers(const struct run_options *options, struct upstream_settings *settings)
+static void adopt_callers(const struct run_options *options, const struct stack *stack,
+                          struct upstream_settings *settings)
 {
     struct error why;
     bool usable = upstream_read_variables(settings, &why);
 
     if (usable && !settings->proxy.scheme)
         return;
-    if (!is_the_commands(&settings->proxy, &options->ports) &&
-        !is_the_commands(&settings->plain, &options->ports)) {
+    if (usable && is_allowed(&settings->proxy, stack)) {
+        if (!options->quiet)
+            log_line("a rule allows your proxy, so the command keeps its variables, and what it "
+                     "sends there is not filtered; remove the rule to have weir filter first");
+    } else if (!is_the_commands(&settings->proxy, &options->ports) &&
+               !is_the_commands(&settings->plain, &options->ports)) {
         if (usable && take_environment(options, settings, &why))
             return;
         if (!options->quiet)
@@ -48,8 +66,8 @@ static void adopt_callers(const struct run_options *options, struct upstream_set
     settings->proxy = settings->plain = (struct upstream_proxy){0};
 }
 
-bool run_upstream_read(const struct run_options *options, struct upstream_settings **out,
-                       struct error *err)
+bool run_upstream_read(const struct run_options *options, const struct stack *stack,
+                       struct upstream_settings **out, struct error *err)
 {
     struct upstream_settings *settings = *out = private_alloc(sizeof(*settings));
     char *flag = (char *)options->upstream_proxy;
@@ -60,7 +78,7 @@ bool run_upstream_read(const struct run_options *options, struct upstream_settin
         !resolving_parse(span_str(options->upstream_resolve), &settings->resolving, err))
         return fail_within(err, "--upstream-resolve");
     if (!flag)
-        adopt_callers(options, settings);
+        adopt_callers(options, stack, settings);
     else if (!upstream_take_flag(settings, flag, err) ||
              (settings->proxy.scheme && !take_environment(options, settings, err)))
         return false;

@@ -2,10 +2,11 @@
 #pragma once
 
 #include "cli/run/options.h"
+#include "policy/stack.h"
 #include "policy/upstream.h"
 
 /* No child has a copy of the settings. Call it before the
  * command's environment is settled, and run_upstream_free() either way. */
-MUST_USE bool run_upstream_read(const struct run_options *options, struct upstream_settings **out,
-                                struct error *err);
+MUST_USE bool run_upstream_read(const struct run_options *options, const struct stack *stack,
+                                struct upstream_settings **out, struct error *err);
 void run_upstream_free(struct upstream_settings *settings); /* takes NULL too */

@@ -183,6 +183,15 @@ def test_a_proxy_on_loopback(lab, weir, listen, host, opened):
     assert "weir:" not in run.stderr and lab.contacted() == set()
 
 
+def test_a_proxy_that_a_rule_allows_stays_the_commands(weir, listen):
+    proxy, url = listen(8000, [SPARE.v4]), f"http://{SPARE.v4}:8000"
+    run = weir.start(f'echo "$https_proxy"; {CURL} https://example.org/',
+                     allow=[f"{SPARE.v4}:8000"], env={"https_proxy": url})
+    head = read_head(proxy.accept())
+    assert head.startswith("CONNECT example.org:443 ") and "curl/" in head
+    assert run.stdout == url + "\n" and "is not filtered" in run.stderr
+
+
 def test_the_daemon_sends_names_and_addresses_through_squid(lab, serve, guest, squid):
     daemon = serve(config={"upstream_proxy": {
         "url": squid.url.replace(f":{PASSWORD}", ""), "no_proxy": [f"{OTHER.v4}/32"],
