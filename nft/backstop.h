@@ -16,7 +16,9 @@
 
 #define BACKSTOP_NAME "weir_backstop"
 
-/* Adds the stamping chains to weir's table of this family, which must be staged already. */
+/* Adds the stamping chains to weir's table of this family, after its sets and before any other
+ * chain. The kernel unhooks a deleted table's chains one by one in that order, and each goes on
+ * working until then: the stamps must stop first. */
 void backstop_stamp(struct batch *batch, const struct ruleset_config *config, uint16_t family);
 
 /* Replaces the backstop. Do it once: a packet on its way may meet neither the old nor the new. */

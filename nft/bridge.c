@@ -190,7 +190,6 @@ static const struct chain_plan CHAINS[] = {
 
 void bridge_build(struct batch *batch, const struct ruleset_config *config)
 {
-    sets_declare(batch, NFPROTO_BRIDGE);
     chains_build((struct chain){batch, config, NFPROTO_BRIDGE, NULL},
                  (const struct chain_plan *[]){CHAINS, NULL});
 }

@@ -8,5 +8,5 @@
 
 #include "nft/ruleset.h"
 
-/* Adds the sets and chains to a table that is empty. */
+/* Adds the rest to a table that has its sets. */
 void bridge_build(struct batch *batch, const struct ruleset_config *config);

@@ -49,6 +49,7 @@ static bool kernel_has_bridges(int fd, const struct ruleset_config *config)
 
     batch_remove_table(&batch, NFPROTO_BRIDGE);
     batch_table(&batch, NFT_MSG_NEWTABLE, NFPROTO_BRIDGE, 0);
+    sets_declare(&batch, NFPROTO_BRIDGE);
     bridge_build(&batch, config);
     return batch_try(&batch, fd, &err);
 }
@@ -253,28 +254,27 @@ void footprint_free(struct firewall *firewall, struct footprint *footprint)
     *footprint = (struct footprint){0};
 }
 
-static void stage_backstop(struct firewall *firewall, uint16_t family)
+static void stage_family(struct firewall *firewall, uint16_t family)
 {
-    backstop_stamp(&firewall->batch, firewall->config, family);
-    if (!firewall->has_backstop)
-        backstop_build(&firewall->batch, firewall->config, family);
-    firewall->staged_backstop = true;
+    struct batch *batch = &firewall->batch;
+
+    batch_remove_table(batch, family);
+    batch_table(batch, NFT_MSG_NEWTABLE, family, firewall->table_flags);
+    sets_declare(batch, family);
+    if (firewall_vigil(firewall)) {
+        backstop_stamp(batch, firewall->config, family);
+        if (!firewall->has_backstop)
+            backstop_build(batch, firewall->config, family);
+        firewall->staged_backstop = true;
+    }
+    (family == NFPROTO_INET ? ruleset_build : bridge_build)(batch, firewall->config);
 }
 
 void firewall_stage_table(struct firewall *firewall)
 {
-    batch_remove_table(&firewall->batch, NFPROTO_INET);
-    batch_table(&firewall->batch, NFT_MSG_NEWTABLE, NFPROTO_INET, firewall->table_flags);
-    ruleset_build(&firewall->batch, firewall->config);
-    if (firewall->bridges) {
-        batch_remove_table(&firewall->batch, NFPROTO_BRIDGE);
-        batch_table(&firewall->batch, NFT_MSG_NEWTABLE, NFPROTO_BRIDGE, firewall->table_flags);
-        bridge_build(&firewall->batch, firewall->config);
-    }
-    if (firewall_vigil(firewall))
-        stage_backstop(firewall, NFPROTO_INET);
-    if (firewall_vigil(firewall) && firewall->bridges)
-        stage_backstop(firewall, NFPROTO_BRIDGE);
+    stage_family(firewall, NFPROTO_INET);
+    if (firewall->bridges)
+        stage_family(firewall, NFPROTO_BRIDGE);
     shared_forget(&firewall->shared);
     elements_begin_sorting(&firewall->writer);
 }

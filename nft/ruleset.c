@@ -28,7 +28,6 @@ bool ruleset_guards(const struct ruleset_config *config, const char *name)
 
 void ruleset_build(struct batch *batch, const struct ruleset_config *config)
 {
-    sets_declare(batch, NFPROTO_INET);
     never_fill(batch);
     declare_counter(batch);
     chains_build((struct chain){batch, config, NFPROTO_INET, NULL},

@@ -101,5 +101,5 @@ static inline bool ruleset_unwraps(const struct ruleset_config *config)
 /* Whether a guard matches an interface's name. */
 bool ruleset_guards(const struct ruleset_config *config, const char *name);
 
-/* Adds the sets and chains to a table that is empty. */
+/* Adds the rest to a table that has its sets. */
 void ruleset_build(struct batch *batch, const struct ruleset_config *config);
