@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <linux/sockios.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -100,6 +101,7 @@ static const struct case_of DAEMON_CASES[] = {
     {"ioctl", 1, {IS(1, FIONREAD)}},
     {"ioctl", 1, {IS(1, FIONBIO)}},
     {"ioctl", 1, {IS(1, TIOCOUTQ)}},
+    {"ioctl", 1, {IS(1, SIOCOUTQNSD)}},
     {"ioctl", 1, {IS(1, TCGETS)}},
     {"ioctl", 1, {IS(1, SIOCGIFINDEX)}},
     {"ioctl", 1, {IS(1, SIOCGIFNAME)}},

@@ -75,6 +75,14 @@ def test_what_each_thread_can_do(lab, serve, trespass, confine):
         assert not children(daemon.pid)
 
 
+def test_the_proxy_ends_a_connection_with_no_refused_call(serve, guest):
+    daemon = serve()
+    daemon.attach(guest, "example.com")
+    assert fetch(guest, "http://example.com/")
+    daemon.wait_for_event(end=True, via="proxy")
+    assert REFUSED not in daemon.stderr
+
+
 def as_the_unit_runs_it(daemon):
     """As another user with ambient capabilities, where the lab has more than one user."""
     [granted] = re.findall(r"^AmbientCapabilities=(.*)", UNIT.read_text(), flags=re.M)
