@@ -4,13 +4,18 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_queue.h>
+#include <linux/nsfs.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #define BATCH 32
 #define COPY_BYTES 65531 /* the most that an attribute holds */
 #define MESSAGE_ROOM (COPY_BYTES + 1029)
 #define VERDICT_ROOM 64 /* without a packet */
 #define QUEUE_LENGTH 32768
-#define RECEIVE_BUFFER (128U << 20) /* more than the busy queues can hold */
+#define RECEIVE_BUFFER (128U << 20)      /* more than the busy queues can hold */
+#define FIRST_USER_NAMESPACE 0xeffffffdU /* its inode, which is fixed */
 
 static const uint32_t BUSY_LENGTHS[QUEUE_KIND_COUNT] = {
     [QUEUE_NEW] = 128, [QUEUE_WATCH] = 1024, [QUEUE_LAPSED] = 512, [QUEUE_END] = 512};
@@ -76,6 +81,15 @@ bool queue_bind(int fd, uint16_t first, struct error *err)
                             queue_number(first, QUEUE_COUNT - 1),
                             errno == EPERM ? "another program has one"
                                            : "the kernel needs nfnetlink_queue");
+}
+
+bool queue_takes_copies(int fd)
+{
+    AUTO_CLOSE int network = ioctl(fd, SIOCGSKNS);
+    AUTO_CLOSE int users = network >= 0 ? ioctl(network, NS_GET_USERNS) : -1;
+    struct stat status;
+
+    return users >= 0 && fstat(users, &status) == 0 && status.st_ino == FIRST_USER_NAMESPACE;
 }
 
 struct queue *queue_new(int fd, uint16_t first, queue_fn judge, void *context)

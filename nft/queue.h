@@ -31,6 +31,10 @@ struct queue;
 /* Takes the queues from number `first` on, with a NETLINK_NETFILTER socket. */
 MUST_USE bool queue_bind(int fd, uint16_t first, struct error *err);
 
+/* Whether QUEUE_PASS_COPY is sure to work on this socket. Newer kernels drop the packet instead if
+ * the network belongs to a user namespace. */
+bool queue_takes_copies(int fd);
+
 /* The socket is bound, and borrowed. NULL without memory. */
 MUST_USE struct queue *queue_new(int fd, uint16_t first, queue_fn judge, void *context);
 void queue_free(struct queue *queue); /* takes NULL too */

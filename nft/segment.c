@@ -38,7 +38,7 @@ static bool read_ipv4(struct cursor *in, uint8_t first, size_t size, struct segm
     out->plain = header == IPV4_HEADER_SIZE;
     return header >= IPV4_HEADER_SIZE && cursor_skip(in, 1) && cursor_u16(in, &length) &&
            is_length(length, size) && cursor_skip(in, 2) && cursor_u16(in, &fragment) &&
-           !(fragment & FRAGMENT_BITS) && cursor_skip(in, 1) && cursor_u8(in, &protocol) &&
+           !(fragment & FRAGMENT_BITS) && cursor_u8(in, &out->hops) && cursor_u8(in, &protocol) &&
            protocol == IPPROTO_TCP && cursor_skip(in, 2) && read_addresses(in, IP_V4, out) &&
            cursor_skip(in, header - IPV4_HEADER_SIZE);
 }
@@ -50,7 +50,7 @@ static bool read_ipv6(struct cursor *in, size_t size, struct segment *out)
 
     out->plain = true;
     return cursor_skip(in, 3) && cursor_u16(in, &length) && cursor_u8(in, &protocol) &&
-           protocol == IPPROTO_TCP && cursor_skip(in, 1) && read_addresses(in, IP_V6, out) &&
+           protocol == IPPROTO_TCP && cursor_u8(in, &out->hops) && read_addresses(in, IP_V6, out) &&
            is_length(length, size - IPV6_HEADER_SIZE);
 }
 
@@ -150,14 +150,15 @@ void segment_seal(uint8_t *packet, size_t size, const struct segment *segment)
 static void write_ip(const struct segment *segment, uint32_t tcp_size, struct writer *out)
 {
     const struct ip *source = &segment->source.ip, *destination = &segment->destination.ip;
+    uint32_t hops = segment->hops ? segment->hops : HOP_LIMIT;
 
     if (source->family == IP_V4) {
         writer_u32(out, 0x45000000 | (IPV4_HEADER_SIZE + tcp_size));
         writer_u32(out, 0);
-        writer_u32(out, HOP_LIMIT << 24 | IPPROTO_TCP << 16);
+        writer_u32(out, hops << 24 | IPPROTO_TCP << 16);
     } else {
         writer_u32(out, 0x60000000);
-        writer_u32(out, tcp_size << 16 | IPPROTO_TCP << 8 | HOP_LIMIT);
+        writer_u32(out, tcp_size << 16 | IPPROTO_TCP << 8 | hops);
     }
     writer_put(out, span_of(source->bytes, ip_size(source)));
     writer_put(out, span_of(destination->bytes, ip_size(destination)));

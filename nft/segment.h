@@ -14,6 +14,7 @@ struct segment {
     uint32_t seq, ack;
     uint16_t window;
     uint8_t flags; /* TH_* */
+    uint8_t hops;  /* the hop limit; 0 is written as a usual one */
     bool has_stamps;
     uint32_t stamp, echo;
     struct span payload;

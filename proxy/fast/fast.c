@@ -99,6 +99,7 @@ struct fast *fast_new(const struct fast_config *config, struct error *err)
         return NULL;
     }
     fast->config = *config;
+    fast->passes_copies = queue_takes_copies(config->queue_fd);
     fast->flowtables_probed = INT64_MIN / 2;
     table_init(fast);
     open_init(fast);

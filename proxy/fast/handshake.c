@@ -187,7 +187,8 @@ static enum turn take_answer(struct handshake *h, const struct segment *segment,
         return fits && segment->seq + 1 == h->server.start
                    ? TURN_PASS
                    : refuse(step, "the server answered its SYN in two ways");
-    if (!fits)
+    /* A SYN proxy opens its window only on the client's first ACK, which the rules drop. */
+    if (!fits || segment->window == 0)
         return TURN_UNANSWERED;
     h->answered = true;
     h->server.start = segment->seq + 1;

@@ -77,6 +77,7 @@ struct passage {
     bool named;   /* entry->name is set */
     bool logged;  /* its start is, and its end not yet */
     bool leased;
+    uint8_t ends; /* MARK_*_ENDED, for the FINs that passed while it was watched */
     struct ledger_entry *entry;
     struct watch *watch;
 
@@ -89,6 +90,7 @@ struct fast {
     struct fast_config config;
     struct queue *queue;
     struct event *readable;
+    bool passes_copies; /* else weir sends them itself */
     struct ledger ledger;
     struct map passages, lodgers;
     TAILQ_HEAD(, passage) by_check;

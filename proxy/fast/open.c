@@ -37,23 +37,24 @@ static void enlist(struct passage *passage)
 
 static uint32_t open_state(const struct passage *passage)
 {
-    return MARK_OPEN | (passage->leased ? MARK_LEASED : 0);
+    return MARK_OPEN | passage->ends | (passage->leased ? MARK_LEASED : 0);
 }
 
 struct queue_verdict open_begin(struct passage *passage)
 {
     const struct handshake *handshake = &passage->watch->handshake;
     struct ledger_entry *entry = passage->entry;
-    uint32_t ends = (handshake->client.ended ? MARK_CLIENT_ENDED : 0) |
-                    (handshake->server.ended ? MARK_SERVER_ENDED : 0);
 
+    passage->ends = (handshake->client.ended ? MARK_CLIENT_ENDED : 0) |
+                    (handshake->server.ended ? MARK_SERVER_ENDED : 0);
+    passage->closing.begun = handshake->client.ended && handshake->server.ended;
     entry->starts[OUTWARD] = handshake->client.start;
     entry->starts[INWARD] = handshake->server.start;
     entry->has_stamps = handshake->has_stamps;
     entry->owner = passage->lodger->sandbox->owner;
     watch_stop(passage);
     enlist(passage);
-    return ORDER(open_state(passage) | ends);
+    return ORDER(open_state(passage));
 }
 
 /* The kernel counts headers too, and bytes that were sent again. */
@@ -161,13 +162,16 @@ static struct queue_verdict take_last(struct passage *passage, enum direction di
                                       const struct segment *segment)
 {
     bool passes = closing_take(&passage->closing, direction, segment);
+    bool reset = segment->flags & TH_RST;
 
-    if ((segment->flags & TH_RST) || closing_is_done(&passage->closing)) {
-        if (!closing_knows(&passage->closing) || clock_now() - passage->opened >= WRAP_MS)
-            look_up(passage);
-        name_log_end(passage, NULL, NULL);
-        passage_free(passage);
-    }
+    if (!reset && !closing_is_done(&passage->closing))
+        return passes ? PASS_IT : DROP_IT;
+    /* A reset has marked it as cut, but a FIN at the same moment could have undone that. */
+    if ((reset || !closing_knows(&passage->closing) || clock_now() - passage->opened >= WRAP_MS) &&
+        look_up(passage) && reset)
+        shut(passage);
+    name_log_end(passage, NULL, NULL);
+    passage_free(passage);
     return passes ? PASS_IT : DROP_IT;
 }
 

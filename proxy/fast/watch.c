@@ -212,6 +212,25 @@ static struct queue_verdict act(struct passage *passage, enum turn turn, const s
     return DROP_IT;
 }
 
+/* The server gets what weir has read, and not the sandbox's packet, which may still change. */
+static struct queue_verdict pass_copy(const struct passage *passage, const struct segment *segment)
+{
+    if (passage->fast->passes_copies)
+        return (struct queue_verdict){.action = QUEUE_PASS_COPY};
+
+    struct segment piece = *segment;
+    struct span rest = segment->payload;
+
+    do {
+        piece.payload = span_head(rest, INJECT_PAYLOAD_MAX);
+        rest = span_skip(rest, piece.payload.len);
+        piece.flags = rest.len ? segment->flags & ~TH_FIN : segment->flags;
+        send_segment(passage, piece);
+        piece.seq += (uint32_t)piece.payload.len;
+    } while (rest.len);
+    return DROP_IT;
+}
+
 static struct queue_verdict from_client(struct passage *passage, const struct segment *segment)
 {
     struct step step;
@@ -232,9 +251,8 @@ static struct queue_verdict from_client(struct passage *passage, const struct se
 
     struct queue_verdict verdict = act(passage, turn, &step);
 
-    if (verdict.action == QUEUE_PASS && segment->length)
-        verdict.action = QUEUE_PASS_COPY;
-    return verdict;
+    return verdict.action == QUEUE_PASS && !(segment->flags & TH_SYN) ? pass_copy(passage, segment)
+                                                                      : verdict;
 }
 
 static struct queue_verdict from_server(struct passage *passage, const struct segment *segment)

@@ -5,7 +5,11 @@ The sandbox's end is scripted, and the origin's is the kernel's own TCP unless a
 
 import mmap
 import os
+import signal
 import socket
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -147,7 +151,9 @@ def test_a_second_syn_with_another_number_ends_the_connection(bench):
     assert not readable(bench.origin.listeners, QUIET)
 
 
-def test_a_second_answer_with_another_number_ends_the_connection(lab, bench, cleanup):
+@pytest.fixture
+def scripted_ends(lab, bench, cleanup):
+    """The server is scripted too, and has had the client's SYN."""
     bench.origin.close()
     lab.net.run(["nft", SCRIPTED], root=True)
     raw = cleanup.enter_context(lab.net.socket(
@@ -157,6 +163,21 @@ def test_a_second_answer_with_another_number_ends_the_connection(lab, bench, cle
     server.peer_start = client.start
     client.send(at=-1, flags=SYN)
     assert server.expect(lambda segment: segment.flags == SYN)
+    return client, server
+
+
+def test_a_server_that_starts_with_no_window_is_left_to_the_proxy(bench, scripted_ends):
+    """As a SYN proxy does. It would wait for ever for the ACK that the fast path spares it."""
+    client, server = scripted_ends
+    server.send(at=-1, flags=SYN | ACK, window=0)
+    assert not client.expect(lambda segment: segment.flags & SYN, QUIET)
+    client.open()
+    client.send(EVIL)
+    assert bench.daemon.wait_for_event(host=DENIED)["via"] == "proxy"
+
+
+def test_a_second_answer_with_another_number_ends_the_connection(bench, scripted_ends):
+    client, server = scripted_ends
     server.send(at=-1, flags=SYN | ACK)
     client.peer_start = client.expect(lambda segment: segment.flags & SYN).seq + 1
     server.send(at=99, flags=SYN | ACK)
@@ -249,6 +270,28 @@ def test_a_syn_on_an_open_connection_leaves_nothing_open(lab, bench):
     assert not readable(bench.origin.listeners, QUIET) and waiting(server.socket) == b""
 
 
+@pytest.mark.parametrize("family", [0])
+def test_a_reset_leaves_nothing_open_even_if_its_mark_is_undone(lab, router, bench):
+    """A FIN on another processor can do that. This reset is inexact, so the server ignores it."""
+    client, server = bench.opened()
+    listing = lab.host.configure(f"conntrack -L -p tcp --sport {client.own[1]}")
+    router.load(f"""table inet x {{ chain c {{ type filter hook prerouting priority -195;
+        ip ttl 33 ct mark set {listing.split("mark=")[1].split()[0]}; }}; }}""")
+    bench.daemon.signal(signal.SIGSTOP)
+    try:
+        nsenter = Path(f"/proc/{bench.daemon.process.pid}/status")  # It stops once its child has.
+        wait_for(lambda: "(stopped)" in nsenter.read_text(), "the daemon to stop")
+        client.send(at=len(GOOD) + 100, flags=RST | ACK)
+        client.send(b"passes", len(GOOD), hops=33)
+        assert server.read(6) == b"passes"
+    finally:
+        bench.daemon.signal(signal.SIGCONT)
+        bench.daemon.process.send_signal(signal.SIGCONT)
+    bench.daemon.wait_for_event(end=True, via="fast")
+    client.send(b"forgotten", len(GOOD) + 6)
+    assert client.was_reset() and waiting(server.socket) == b""
+
+
 def test_with_no_listener_on_the_queue_nothing_passes(bench):
     client = bench.script().open()
     server = bench.origin.accept()
@@ -285,3 +328,12 @@ def test_a_hello_cannot_change_after_it_was_judged(lab, bench, cleanup):
     assert readable([server.socket], 5)
     page[:] = EVIL
     assert server.read(len(GOOD)) == GOOD
+
+
+def test_it_works_where_the_network_belongs_to_a_user_namespace():
+    """Newer kernels take no copy of a packet there. A lab that root does not run is in one."""
+    run = subprocess.run(["unshare", "--map-user=1", "--map-group=1", sys.executable, "-m",
+                          "pytest", "-q", "-p", "no:cacheprovider",
+                          f"{__file__}::test_a_hello_cannot_change_after_it_was_judged"],
+                         capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr

@@ -129,6 +129,7 @@ static enum turn make_move(struct trial *trial, const uint8_t move[5])
         span_head(span_skip(trial->streams[side], at), (size_t)move[4] * (how & LONG ? 16 : 1));
     struct segment segment = {
         .flags = move[1],
+        .window = 1000,
         .seq = (side ? SERVER_START : CLIENT_START) + at,
         .ack = (side ? CLIENT_START + trial->reach : SERVER_START + trial->handshake.heard) +
                (uint32_t)(int8_t)move[3],

@@ -60,11 +60,11 @@ class Script:
         return cls(guest.socket(address, socket.SOCK_RAW, socket.IPPROTO_TCP), own, (address, 443),
                    **options)
 
-    def send(self, data=b"", at=0, flags=ACK, *, ack=None, options=b"", hops=64):
+    def send(self, data=b"", at=0, flags=ACK, *, ack=None, options=b"", hops=64, window=65535):
         seq = (self.start + at) % 2**32
         ack = (self.peer_start + (self.heard if ack is None else ack)) % 2**32 * bool(flags & ACK)
         header = struct.pack(">HHIIBBHxxH", self.own[1], self.peer[1], seq, ack,
-                             (20 + len(options)) << 2, flags, 65535, bool(flags & URG))
+                             (20 + len(options)) << 2, flags, window, bool(flags & URG))
         segment = header + options + data
         ends = b"".join(socket.inet_pton(family_of(end[0]), end[0])
                         for end in (self.own, self.peer))

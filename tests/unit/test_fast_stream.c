@@ -152,8 +152,11 @@ static void server_answers(struct world *world)
 
 static void begin(struct world *world)
 {
-    struct segment answer = {
-        .seq = SERVER_ISN, .ack = CLIENT_ISN + 1, .flags = TH_SYN | TH_ACK, .plain = true};
+    struct segment answer = {.seq = SERVER_ISN,
+                             .ack = CLIENT_ISN + 1,
+                             .flags = TH_SYN | TH_ACK,
+                             .window = 1000,
+                             .plain = true};
     struct step step;
 
     *world = (struct world){.losses = rng_below(&rng, 60)};
