@@ -40,10 +40,14 @@ json_t *hosts_read(struct etcd *etcd, struct error *err)
     size_t folder_len = strlen(etcd_key(etcd, HOSTS_KEY).text);
     bool ok = pairs && (reports || fail_memory(err));
 
-    for (size_t i = 0; ok && i < json_array_size(pairs); i++)
-        ok = json_array_append_new(reports, read_report(json_array_get(pairs, i), folder_len)) ==
-                 0 ||
-             fail_memory(err);
+    for (size_t i = 0; ok && i < json_array_size(pairs); i++) {
+        const json_t *pair = json_array_get(pairs, i);
+
+        /* A copy of the keys has no leases, and its reports would never end. */
+        if (kv_number(pair, "lease"))
+            ok = json_array_append_new(reports, read_report(pair, folder_len)) == 0 ||
+                 fail_memory(err);
+    }
     return ok ? json_incref(reports) : NULL;
 }
 
@@ -148,8 +152,8 @@ static bool conclude(const struct tally *tally, bool in_force, json_t *outcome)
                                                      "hosts", tally->hosts, "lost", lost)) == 0;
 }
 
-bool hosts_await(const struct fleet_call *call, const struct stamp *revision, json_t *outcome,
-                 struct error *err)
+bool hosts_await(const struct fleet_call *call, const struct stamp *revision, json_t *earlier,
+                 json_t *outcome, struct error *err)
 {
     AUTO_JSON json_t *hosts = json_array();
     AUTO_JSON json_t *lagging = json_object();
@@ -157,6 +161,8 @@ bool hosts_await(const struct fleet_call *call, const struct stamp *revision, js
     struct tally tally = {.hosts = hosts, .lagging = lagging, .lost = lost};
     int64_t end = clock_now() + call->timeout_ms;
 
+    if (!count(&tally, earlier, revision))
+        return fail_memory(err);
     for (;;) {
         AUTO_JSON json_t *reports = hosts_read(call->etcd, err);
         size_t live = json_array_size(reports);
@@ -164,7 +170,8 @@ bool hosts_await(const struct fleet_call *call, const struct stamp *revision, js
         if (reports && !count(&tally, reports, revision))
             return fail_memory(err);
 
-        bool enough = (int64_t)live >= call->min_hosts, late = clock_now() >= end;
+        bool enough = (int64_t)live >= call->min_hosts && !json_object_size(lost);
+        bool late = clock_now() >= end;
 
         if (reports && (late || (enough && !tally.behind)))
             return conclude(&tally, enough && tally.current == live, outcome) || fail_memory(err);

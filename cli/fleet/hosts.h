@@ -17,7 +17,8 @@ MUST_USE bool hosts_print(json_t *hosts);
 
 /*
  * Waits until every live host enforces the revision or has refused it, or the call's time is up.
- * Adds "in_force", "hosts" and "lost" to `outcome`.
+ * One that falls silent is still waited for, also if it is only among the `earlier` reports. Adds
+ * "in_force", "hosts" and "lost" to `outcome`.
  */
 MUST_USE bool hosts_await(const struct fleet_call *call, const struct stamp *revision,
-                          json_t *outcome, struct error *err);
+                          json_t *earlier, json_t *outcome, struct error *err);

@@ -88,9 +88,10 @@ static bool print_changes(const struct fleet_call *call, const struct manifest *
 static void explain_wait(const struct fleet_call *call, json_t *outcome)
 {
     json_t *hosts = json_object_get(outcome, "hosts"), *each;
-    size_t live = json_array_size(hosts), lacking = 0, i;
+    json_t *lost = json_object_get(outcome, "lost");
+    size_t live = json_array_size(hosts), lacking = json_array_size(lost), i;
 
-    json_array_foreach(json_object_get(outcome, "lost"), i, each)
+    json_array_foreach(lost, i, each)
         log_line("%s stopped reporting before it had the revision", json_string_value(each));
     json_array_foreach(hosts, i, each) {
         if (!strcmp(text_at(each, "state"), "current"))
@@ -101,7 +102,8 @@ static void explain_wait(const struct fleet_call *call, json_t *outcome)
                  *text_at(each, "error") ? ": " : "", text_at(each, "error"));
     }
     if (lacking)
-        log_line("it is published, but not in force on %zu of %zu live hosts", lacking, live);
+        log_line("it is published, but not in force on %zu of %zu hosts", lacking,
+                 live + json_array_size(lost));
     else if ((int64_t)live < call->min_hosts)
         log_line("it is published, but only %zu of at least %jd hosts are live", live,
                  (intmax_t)call->min_hosts);
@@ -110,7 +112,7 @@ static void explain_wait(const struct fleet_call *call, json_t *outcome)
 }
 
 int outcome_finish(const struct fleet_call *call, const struct manifest *manifest, json_t *changes,
-                   bool published)
+                   bool published, json_t *earlier)
 {
     AUTO_JSON json_t *outcome =
         json_pack("{s:I, s:b, s:O}", "revision", (json_int_t)manifest->stamp.revision, "published",
@@ -120,7 +122,7 @@ int outcome_finish(const struct fleet_call *call, const struct manifest *manifes
 
     if (!outcome || !(call->json || print_changes(call, manifest, changes, published)))
         return call_out_of_memory();
-    if (call->wait && hosts_await(call, &manifest->stamp, outcome, &err)) {
+    if (call->wait && hosts_await(call, &manifest->stamp, earlier, outcome, &err)) {
         explain_wait(call, outcome);
         status = json_is_true(json_object_get(outcome, "in_force")) ? EXIT_YES : EXIT_NO;
     } else if (call->wait) {

@@ -13,6 +13,7 @@ struct publishing {
     char *text;
     struct revision next;
     struct commit commit;
+    bool lifts_anew;
 };
 
 static bool read_base(struct publishing *job, struct error *err)
@@ -34,7 +35,10 @@ static bool read_base(struct publishing *job, struct error *err)
                 err, "etcd's revision does not load; `weir fleet publish --adopt` replaces it");
     }
     return (job->hosts = hosts_read(call->etcd, err)) &&
-           (job->draft = manifest_successor(&job->base, call->adopt ? job->hosts : NULL, err));
+           (job->draft = manifest_successor(&job->base, call->adopt ? job->hosts : NULL, err)) &&
+           /* What an adopted etcd held may be older than what the hosts had. */
+           (!call->adopt || json_object_set_new(job->draft, "back", json_integer(0)) == 0 ||
+            fail_memory(err));
 }
 
 static bool seal(struct publishing *job, struct error *err)
@@ -89,12 +93,12 @@ static int deliver(struct publishing *job, bool even_if_same)
     if (!head_has_moved(job) && !check_followers(job, &err))
         return fleet_failed(&err, EXIT_NO);
     if (call->dry_run || (!json_array_size(changes) && !even_if_same))
-        return outcome_finish(call, &job->base, changes, false);
+        return outcome_finish(call, &job->base, changes, false, job->hosts);
     if (!archive_commit(call->etcd, &job->commit, &err))
         return fleet_failed(&err, EXIT_NO);
     if (!archive_collect(call->etcd, &job->commit, &err))
         log_line("old revisions are left for the next publish to delete: %s", err.message);
-    return outcome_finish(call, &job->next.manifest, changes, true);
+    return outcome_finish(call, &job->next.manifest, changes, true, job->hosts);
 }
 
 static void release(struct publishing *job)
@@ -140,6 +144,25 @@ static bool choose_ceilings(struct publishing *job, struct error *err)
            (json_object_set(job->draft, "ceilings", ceilings) == 0 || fail_memory(err));
 }
 
+/* For the hosts that join this line later: they end only the ceilings that it names. */
+static bool note_lifted(struct publishing *job, struct error *err)
+{
+    AUTO_JSON json_t *lifted = json_array();
+    const json_t *before = job->call->adopt ? NULL : manifest_get(&job->base, "lifted");
+
+    if (!add_ceilings(lifted, before, NULL, err))
+        return false;
+
+    size_t known = json_array_size(lifted);
+
+    if (!add_ceilings(lifted, job->call->lifted, NULL, err))
+        return false;
+    job->lifts_anew = json_array_size(lifted) > known;
+    while (json_array_size(lifted) > LIFTED_MAX)
+        json_array_remove(lifted, 0);
+    return json_object_set(job->draft, "lifted", lifted) == 0 || fail_memory(err);
+}
+
 /* --adopt writes them all, which mends any that are damaged. */
 static bool list_chunks(struct publishing *job, const struct bundle *bundle, struct error *err)
 {
@@ -167,11 +190,11 @@ static int publish_bundle(struct publishing *job, struct bundle *bundle)
 
     if (!read_base(job, &err))
         return fleet_failed(&err, EXIT_NO);
-    if (!choose_ceilings(job, &err) || !bundle_describe(bundle, job->draft, &err) ||
-        !seal(job, &err) || !bundle_fill(bundle, &job->next, &err) ||
-        !list_chunks(job, bundle, &err))
+    if (!choose_ceilings(job, &err) || !note_lifted(job, &err) ||
+        !bundle_describe(bundle, job->draft, &err) || !seal(job, &err) ||
+        !bundle_fill(bundle, &job->next, &err) || !list_chunks(job, bundle, &err))
         return fleet_failed(&err, EXIT_BAD_INPUT);
-    return deliver(job, job->call->adopt);
+    return deliver(job, job->call->adopt || job->lifts_anew);
 }
 
 int fleet_publish(const struct fleet_call *call)
@@ -216,7 +239,7 @@ static bool prepare_rollback(struct publishing *job, struct error *err)
     if (!target || target >= job->base.stamp.revision)
         return fail(err, ERROR_CONFLICT, "there is no %searlier revision to go back to",
                     target ? "such " : "");
-    return copy_revision(job, target, err) && seal(job, err) &&
+    return copy_revision(job, target, err) && note_lifted(job, err) && seal(job, err) &&
            (archive_fetch(job->call->etcd, &job->next, &(struct revision){0}, (struct pulse){0},
                           err) ||
             fail_within(err, "cannot roll back to revision %jd", (intmax_t)target));

@@ -63,12 +63,38 @@ static bool retire_others(struct update *update, const struct manifest *manifest
     return true;
 }
 
+/* The publisher may never have heard of this host's ceilings, unless the revision is known to come
+ * from the host's. So any other must name each one that it ends. */
+static bool keeps_ceilings(const struct manifest *manifest, const struct mandate *mandate,
+                           struct error *err)
+{
+    AUTO_JSON json_t *held = json_loads(mandate->record, 0, NULL);
+    struct stamp stamp = stamp_from_json(held);
+    const json_t *ceilings = json_object_get(held, "ceilings");
+
+    if (!held)
+        return fail_memory(err);
+    if (!stamp.revision || names_have(manifest_get(manifest, "ancestors"), stamp.id))
+        return true;
+    for (size_t i = 0; i < json_array_size(ceilings); i++) {
+        const char *name = json_string_value(json_array_get(ceilings, i));
+
+        if (name && !names_have(manifest_get(manifest, "ceilings"), name) &&
+            !names_have(manifest_get(manifest, "lifted"), name))
+            return fail(err, ERROR_CONFLICT,
+                        "it would end the ceiling %s: publish with --ceiling %s or --lift %s", name,
+                        name, name);
+    }
+    return true;
+}
+
 bool install_revision(struct registry *registry, const struct revision *revision,
                       bool *names_changed, struct error *err)
 {
     struct update update = {.registry = registry};
     AUTO_JSON json_t *record = stamp_to_json(&revision->manifest.stamp);
     bool ok =
+        keeps_ceilings(&revision->manifest, registry_mandate(registry), err) &&
         (json_object_set(record, "ceilings", manifest_get(&revision->manifest, "ceilings")) == 0 ||
          fail_memory(err)) &&
         set_record(&update, record, err) && retire_others(&update, &revision->manifest, err);

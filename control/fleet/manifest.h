@@ -2,13 +2,14 @@
  * A manifest says what one revision holds, and where it comes from. No I/O.
  *
  *     {"format": 1, "revision": 7, "line": ID, "ancestors": [ID...], "replaces": [ID...],
- *      "back": 6, "time": TIME, "ceilings": [NAME...],
+ *      "back": 6, "time": TIME, "ceilings": [NAME...], "lifted": [NAME...],
  *      "policies": {NAME: {"size": BYTES, "chunks": [HASH...]}}, "lists": {...}}
  *
  * A revision's id is the start of its manifest's hash. Revisions that grew from one another form a
  * line, and each lists the ids before it, newest first. So a host can tell a true successor of its
  * own revision from whatever an emptied, restored or foreign etcd offers. A new line is followed
- * only by the hosts whose line it `replaces`. `back` is where a rollback leads, or 0.
+ * only by the hosts whose line it `replaces`. `back` is where a rollback leads, or 0. `lifted`,
+ * which may be missing, has the ceilings that were last lifted by name in this line.
  */
 #pragma once
 
@@ -22,6 +23,7 @@
 #define REVISION_NUMBER_MAX (INT64_C(1) << 48)
 #define ANCESTORS_MAX 1000
 #define REPLACES_MAX 64
+#define LIFTED_MAX 64
 
 /* SHA-256 in hex. */
 struct digest {

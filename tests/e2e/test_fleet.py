@@ -1,15 +1,16 @@
 """Publishing to one etcd, and a daemon that follows it."""
 
 import hashlib
+import http.client
 import json
 from contextlib import closing
 
 import pytest
 
 from lab.api import Spec, assert_problem
-from lab.etcd import Cluster, Fleet, metric, standing, wait_until
+from lab.etcd import Cluster, Fleet, coded, metric, standing, wait_until
 from lab.flows import KINDS, assert_alive, assert_cut
-from lab.network import RAW
+from lab.network import GATEWAY, RAW
 from lab.wait import TIMEOUT, wait_for
 
 OPEN = {"default": "allow"}
@@ -199,6 +200,44 @@ def test_another_etcd_lifts_no_ceiling(lab, binary, cluster, fleet, serve, guest
 
 
 @pytest.mark.runtime
+def test_adopting_lifts_no_ceiling_of_a_host_that_was_away(fleet, serve, guest, target):
+    fleet.publish(org=denying(*RAW))
+    backup = fleet.stored()
+    daemon = serve(config=fleet.config())
+    fleet.publish("--ceiling", "org", *WAIT)
+    daemon.attach(guest, *KINDS["forwarded"].rules())
+    backup |= fleet.stored("hosts/")
+    daemon.stop()
+    fleet.cluster.clear(fleet.prefix)
+    for key, value in backup.items():
+        fleet.cluster.put(key, value)
+    assert fleet.status()["hosts"] == []
+
+    fleet.publish("--adopt")
+    assert "no earlier revision" in fleet.run("rollback", status=1).stderr
+    assert "--lift org" in wait_until(daemon.start(), state="refused", ceilings=["org"])["error"]
+    target.assert_refused(guest)
+    fleet.publish("--lift", "org", *WAIT)
+    assert target.passes(guest)
+    assert "holds all of this already" in fleet.publish("--lift", "org").stdout
+    fleet.publish("--ceiling", "no-private", *WAIT)
+    assert "lifted" in fleet.run("rollback", *WAIT).stdout
+
+
+def test_a_wait_fails_for_a_host_that_falls_silent(fleet):
+    lease = fleet.cluster.call("lease/grant", TTL=60)["ID"]
+    fleet.cluster.call("kv/put", key=coded(fleet.prefix + "hosts/mute/1"), value=coded("{}"),
+                       lease=lease)
+    fleet.write(org=OPEN)
+    waiting = fleet.start("publish", fleet.folder, "--json", "--timeout", "500ms")
+    wait_for(fleet.stored, "the revision")
+    fleet.cluster.call("lease/revoke", ID=lease)
+    stdout, stderr = waiting.communicate(timeout=TIMEOUT)
+    assert waiting.returncode == 1 and "not in force on 1 of 1 hosts" in stderr
+    assert json.loads(stdout)["in_force"] is False and "mute" in stdout
+
+
+@pytest.mark.runtime
 def test_publishers_do_not_overwrite_each_other(lab, fleet):
     fleet.publish("--base", "0", org=OPEN)
     assert "is at revision 1" in fleet.publish("--base", "0", org={}, status=1).stderr
@@ -213,6 +252,42 @@ def test_publishers_do_not_overwrite_each_other(lab, fleet):
     assert fleet.status()["lists"] == [f"racer{errors.index('')}"]
     fleet.run("rollback")
     fleet.run("rollback", "--to", "2")  # Which reads and checks every chunk of it.
+
+
+def publish_amid(fleet, is_moment, interfere):
+    """Relays a publisher's requests, and interferes just before the first that `is_moment`."""
+    with fleet.lab.net.socket() as listener:
+        listener.bind((GATEWAY.v4, 0))
+        listener.listen()
+        publisher = fleet.start("publish", fleet.folder,
+                                etcd=[f"http://{GATEWAY.v4}:{listener.getsockname()[1]}"])
+        with listener.accept()[0] as peer, peer.makefile("rb") as stream:
+            while line := stream.readline():
+                body = stream.read(int(http.client.parse_headers(stream)["Content-Length"]))
+                if interfere and is_moment(body):
+                    interfere = interfere() and None
+                answer = json.dumps(fleet.cluster.call(line.split()[1][4:].decode(),
+                                                       **json.loads(body))).encode()
+                peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(answer) + answer)
+    assert not interfere
+    return publisher.communicate(timeout=TIMEOUT)[1]
+
+
+@pytest.mark.parametrize("moment", [b"keys_only", b"delete_range"])
+def test_collecting_spares_what_the_next_publisher_uploads(fleet, moment):
+    chunk = f"{fleet.prefix}policy/chunks/{'0' * 64}"
+    fleet.cluster.put(chunk, "of a publisher that died")
+    fleet.write(org=OPEN)
+    assert publish_amid(fleet, lambda body: moment in body,
+                        lambda: fleet.cluster.put(chunk, "of the next")) == ""
+    assert fleet.stored()[chunk] == "of the next"
+
+
+def test_a_publisher_that_is_overtaken_at_the_last_moment_fails(fleet):
+    fleet.write(slow=OPEN)
+    assert "another publisher" in publish_amid(fleet, lambda body: b'"failure"' in body,
+                                               lambda: fleet.publish(slow=None, quick=OPEN))
+    assert fleet.status()["policies"] == ["quick"]
 
 
 @pytest.mark.runtime
@@ -269,6 +344,12 @@ def test_bad_settings_are_named(lab, fleet):
         assert cause in stderr and "hunter2" not in stderr
     assert "cannot connect" in fleet.run("status", status=1, etcd=["http://127.0.0.1:1"]).stderr
     assert "cannot connect" in fleet.run("status", status=1, proxy="http://127.0.0.1:1").stderr
+
+
+def test_a_confined_daemon_looks_up_etcds_name(fleet, serve):
+    daemon = serve(config=fleet.config(etcd=["http://example.net:1"]))
+    assert "cannot connect" in wait_for(lambda: standing(daemon)["error"], "a first try")
+    assert "seccomp" not in daemon.stderr
 
 
 def test_libcurl_is_loaded_only_for_a_fleet(lab, fleet, daemon):

@@ -91,6 +91,7 @@ def test_denies_cut_flows_on_three_hosts_through_every_failure(lab, binary, clea
     with cut_off(far.lab):
         result = fleet.publish("--timeout", "200ms", org=ceiling(2), status=1)
         assert "c is still at revision 3 (behind)" in result.stderr
+        wait_for(lambda: len(fleet.status()["hosts"]) == 2, "its lease to end")
         deny(2, near)
         assert_alive(sum(far.flows[2:], []))
         wait_for(lambda: metric(far.daemon, "connected") == 0, "the host to notice")
@@ -189,6 +190,7 @@ def test_tls_client_certificates_and_tokens_that_expire(lab, binary, cleanup, se
     wait_for(lambda: not member.call("auth/user/list"), "the tokens to expire")
     fleet.publish("--min-hosts", "1", org=OPEN)
     wait_until(daemon, revision=3, state="current", reporting=True)
+    assert "seccomp" not in daemon.stderr
 
     fleet.write(org={})
     for cause, settings in [
