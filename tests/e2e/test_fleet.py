@@ -268,12 +268,13 @@ def publish_amid(fleet, is_moment, interfere):
                     interfere = interfere() and None
                 answer = json.dumps(fleet.cluster.call(line.split()[1][4:].decode(),
                                                        **json.loads(body))).encode()
-                peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(answer) + answer)
+                peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s"
+                             % (len(answer), answer))
     assert not interfere
     return publisher.communicate(timeout=TIMEOUT)[1]
 
 
-@pytest.mark.parametrize("moment", [b"keys_only", b"delete_range"])
+@pytest.mark.parametrize("moment", [b'"keys_only":true', b"delete_range"])
 def test_collecting_spares_what_the_next_publisher_uploads(fleet, moment):
     chunk = f"{fleet.prefix}policy/chunks/{'0' * 64}"
     fleet.cluster.put(chunk, "of a publisher that died")
