@@ -25,7 +25,7 @@ def now() -> int:
 
 @dataclass(frozen=True)
 class Stamp:
-    """What each message carries. `opened` is when its connection was made."""
+    """What each message carries. A sandbox that was attached after `opened` may not send it."""
 
     slot: int
     target: int

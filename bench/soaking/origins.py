@@ -74,8 +74,9 @@ class Origins:
             self.model.faults.append(f"leak: the resolver was asked for {name}")
         family = socket.AF_INET if kind == 1 else socket.AF_INET6
         data = socket.inet_pton(family, ZONE.get(name, DEAD)[kind != 1])
+        ttl = 0 if stamps else 2  # Or the cache would take an hour to reach its bound.
         server.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, 1, 0, 0) + query[12:at + 5]
-                      + struct.pack(">HHHIH", 0xc00c, kind, 1, 2, len(data)) + data, client)
+                      + struct.pack(">HHHIH", 0xc00c, kind, 1, ttl, len(data)) + data, client)
 
     async def _on_stream(self, speech: str, address: str, reader: asyncio.StreamReader,
                          writer: asyncio.StreamWriter) -> None:

@@ -15,7 +15,7 @@ from lab.network import GATEWAY, SPARE
 from lab.node import family_of
 from lab.tls import client_hello, extension, records
 
-from .model import Model, Stamp, now, take_stamps
+from .model import NEVER, Model, Stamp, now, take_stamps
 from .targets import TARGETS
 
 PATIENCE = 15_000_000  # For what must get through. The machine may be busy.
@@ -136,8 +136,8 @@ class Flow:
 
     async def _exchange(self, number: int) -> None:
         speech, sent = self.target.speech, now()
-        # The kernel judges each packet by itself, so only a named stream is tied to its sandbox.
-        opened = self.opened if self.target.name and speech not in ("dns", "udp") else sent
+        # The kernel judges each packet by itself, so only a named flow is tied to its sandbox.
+        opened = (sent if speech in ("dns", "udp") else self.opened) if self.target.name else NEVER
         stamp = Stamp(self.slot, self.index, opened, sent).text("out")
         if speech == "dns":
             return await self._look_up(f"{stamp.decode()}.{self.target.name}")
