@@ -81,13 +81,22 @@ bool database_query(struct database *db, const char *sql, const struct sql_value
     return ok;
 }
 
+/* Even this can fail for want of memory, and leave the transaction open. */
+static bool roll_back(struct database *db, struct error *err)
+{
+    return sqlite3_get_autocommit(db->handle) || database_run(db, "ROLLBACK", NULL, err);
+}
+
 bool database_transact(struct database *db, bool (*work)(void *context, struct error *err),
                        void *context, struct error *err)
 {
-    if (database_run(db, "BEGIN IMMEDIATE", NULL, err) && work(context, err) &&
+    struct error ignored;
+
+    if (prepared(db, "ROLLBACK", err) && roll_back(db, err) &&
+        database_run(db, "BEGIN IMMEDIATE", NULL, err) && work(context, err) &&
         database_run(db, "COMMIT", NULL, err))
         return true;
-    sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+    (void)!roll_back(db, &ignored);
     return false;
 }
 
@@ -155,6 +164,8 @@ bool database_open(struct database *db, const char *folder, struct error *err)
     /* SQLite would make the file readable by all; its other files copy this one's mode. */
     int created = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
+    if (created < 0)
+        return fail_errno(err, "cannot write %s", path);
     close_fd(&created);
     /* A commit reaches the kernel before it returns, which is enough to outlast the process. With
      * an exclusive lock the log's index stays in memory, so weir can start on a full disk. */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "control/document.h"
 #include "control/store.h"
@@ -115,11 +114,11 @@ static struct view *read_view(struct database *db, sqlite3_stmt *row, struct err
     view->attachment->ifindex = (uint32_t)sqlite3_column_int64(row, 2);
     view->attachment->bridge = (uint32_t)sqlite3_column_int64(row, 5);
     view->revision = (uint64_t)sqlite3_column_int64(row, 3);
+    /* Grants that have ended meanwhile come too. They open nothing, and their end gets logged. */
     if (database_query(db,
                        "SELECT id, document, expires, expires_wall FROM grants "
-                       "WHERE owner = ? AND expires > ? ORDER BY expires",
-                       SQL_ARGS(SQL_NUMBER(sqlite3_column_int64(row, 0)), SQL_NUMBER(clock_now())),
-                       read_grant, view, err))
+                       "WHERE owner = ? ORDER BY expires",
+                       SQL_ARGS(SQL_NUMBER(sqlite3_column_int64(row, 0))), read_grant, view, err))
         return view;
     view_unref(view);
     return NULL;

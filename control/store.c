@@ -65,7 +65,7 @@ static bool write_grant(struct database *db, uint32_t owner, const struct grant 
                         err);
 }
 
-/* Grants that ended by themselves are not stored as updates, so their rows go with the next one. */
+/* The row of a grant that ended while the store was failing goes with the next update. */
 static bool write_grants(struct database *db, uint32_t owner, const struct view *from,
                          const struct view *to, struct error *err)
 {

@@ -186,6 +186,7 @@ static void swap(struct update *update)
     for (size_t i = 0; i < update->changes.count; i++) {
         const struct change *change = &update->changes.items[i];
 
+        expiry_announce(change);
         if (!change->before) {
             must_add(&registry->sandboxes, sandbox_ref(change->sandbox));
             assign_place(registry, change->after->attachment, change->sandbox);

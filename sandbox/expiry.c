@@ -12,17 +12,40 @@
 #define LONGEST_WAIT_MS 10000
 #define RETRY_MS 1000
 
-static void announce(struct sandbox *sandbox, const struct view *before)
+static bool keeps(const struct view *view, const struct grant *grant)
 {
-    char change[sizeof(struct id) + 16];
+    for (size_t i = 0; i < view->grants.count; i++)
+        if (view->grants.items[i] == grant)
+            return true;
+    return false;
+}
 
-    for (size_t i = 0; i < before->grants.count; i++) {
-        const char *id = before->grants.items[i]->id.text;
+void expiry_announce(const struct change *change)
+{
+    char text[sizeof(struct id) + 16];
 
-        snprintf(change, sizeof(change), "{\"grant\":\"%s\"}", id);
-        if (before->grants.items[i]->expires <= clock_now())
-            registry_admin_event(sandbox->registry, sandbox, "weir", "expire", change);
+    for (size_t i = 0; change->before && change->after && i < change->before->grants.count; i++) {
+        const struct grant *grant = change->before->grants.items[i];
+
+        if (grant->expires > clock_now() || keeps(change->after, grant))
+            continue;
+        snprintf(text, sizeof(text), "{\"grant\":\"%s\"}", grant->id.text);
+        registry_admin_event(change->sandbox->registry, change->sandbox, "weir", "expire", text);
     }
+}
+
+/* Stored, so that no restart logs the end again; but a failing store must not hold it up. */
+static bool clear_ended(struct sandbox *sandbox, struct error *err)
+{
+    for (int attempt = 0; attempt < 2; attempt++) {
+        struct update update = {.registry = sandbox->registry, .transient = attempt > 0};
+
+        if (update_edit(&update, sandbox, view_copy(sandbox->view), err) &&
+            update_apply(&update, err))
+            return true;
+        update_free(&update);
+    }
+    return false;
 }
 
 static int64_t first_end(const struct view *view)
@@ -34,7 +57,6 @@ static void on_expiry(int fd, short what, void *context)
 {
     struct sandbox *sandbox = context;
     struct registry *registry = sandbox->registry;
-    struct update update = {.registry = registry, .transient = true};
     struct error err;
 
     (void)fd;
@@ -43,22 +65,16 @@ static void on_expiry(int fd, short what, void *context)
         expiry_schedule(sandbox);
         return;
     }
+    if (clear_ended(sandbox, &err))
+        return;
 
-    struct view *before = view_ref(sandbox->view);
+    struct change same = {sandbox, sandbox->view, sandbox->view, false};
 
-    if (update_edit(&update, sandbox, view_copy(before), &err) && update_apply(&update, &err)) {
-        announce(sandbox, before);
-    } else {
-        struct change same = {sandbox, before, before, false};
-
-        log_line("%s: cannot clear an ended grant: %s", sandbox->id.text, err.message);
-        if (registry->cut.cut)
-            registry->cut.cut(registry->cut.context, &(struct update){.changes = {&same, 1, 1}});
-        if (!timer_start(sandbox->expiry, RETRY_MS))
-            log_line("%s: cannot set a timer", sandbox->id.text);
-    }
-    update_free(&update);
-    view_unref(before);
+    log_line("%s: cannot clear an ended grant: %s", sandbox->id.text, err.message);
+    if (registry->cut.cut)
+        registry->cut.cut(registry->cut.context, &(struct update){.changes = {&same, 1, 1}});
+    if (!timer_start(sandbox->expiry, RETRY_MS))
+        log_line("%s: cannot set a timer", sandbox->id.text);
 }
 
 bool expiry_prepare(struct sandbox *sandbox, const struct view *view, struct error *err)

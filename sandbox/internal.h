@@ -78,6 +78,9 @@ bool update_changes_lists_of(const struct update *update, const struct stack *st
 MUST_USE bool expiry_prepare(struct sandbox *sandbox, const struct view *view, struct error *err);
 void expiry_schedule(struct sandbox *sandbox);
 
+/* Logs the end of each grant that the change has cleared away, whatever it was made for. */
+void expiry_announce(const struct change *change);
+
 /* Starts and stops turning logged packets into events. */
 MUST_USE bool packets_start(struct registry *registry, struct error *err);
 void packets_stop(struct registry *registry);

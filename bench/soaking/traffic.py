@@ -136,8 +136,8 @@ class Flow:
 
     async def _exchange(self, number: int) -> None:
         speech, sent = self.target.speech, now()
-        # The kernel judges each packet by itself, so only a named flow is tied to its sandbox.
-        opened = (sent if speech in ("dns", "udp") else self.opened) if self.target.name else NEVER
+        # Any other packet is judged by itself, for whichever sandbox has the interface by then.
+        opened = self.opened if self.target.name and speech not in ("dns", "udp") else NEVER
         stamp = Stamp(self.slot, self.index, opened, sent).text("out")
         if speech == "dns":
             return await self._look_up(f"{stamp.decode()}.{self.target.name}")

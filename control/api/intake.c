@@ -217,6 +217,12 @@ void intake_on_request(struct evhttp_request *http, void *api)
     bufferevent_disable(conn->io, EV_READ);
     evhttp_request_set_on_complete_cb(http, on_answered, conn);
     conn->request.http = http;
-    if (!take_body(&conn->request, &err) || !conn->request.route->handle(&conn->request, &err))
-        reply_problem(&conn->request, &err);
+
+    uint64_t changes = conn->request.api->changes;
+
+    if (take_body(&conn->request, &err) && conn->request.route->handle(&conn->request, &err))
+        return;
+    if (conn->request.api->changes != changes)
+        error_prefix(&err, "the change is in force, but its answer could not be made");
+    reply_problem(&conn->request, &err);
 }

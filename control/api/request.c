@@ -1,5 +1,7 @@
 #include "control/api/request.h"
 
+#include "control/api/server.h"
+
 #include "base/text.h"
 #include "control/api/routes.h"
 #include "policy/origin.h"
@@ -170,6 +172,7 @@ void request_log(const struct request *request, struct sandbox *sandbox, const c
 {
     AUTO_FREE char *line = json_to_line(change);
 
+    request->api->changes++;
     if (line && strlen(line) > EVENT_CHANGE_MAX) {
         free(line);
         line = abridge(change);

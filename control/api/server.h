@@ -39,6 +39,7 @@ struct api {
     bool awaits_events, closing;
 
     uint64_t answers[STATUS_COUNT];
+    uint64_t changes; /* that requests have made */
 };
 
 /* Each returns a socket that listens, or -1. */

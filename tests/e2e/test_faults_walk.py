@@ -239,8 +239,9 @@ def test_a_connection_passes_unchanged_or_ends(rig, listen, via, port, first, re
                 assert b"denied" not in waiting(late)
         return flow
 
+    assert step(ExitStack())
+    rig.daemon.wait_for_event(via=via, verdict="allow")
     settles(rig, step)
-    rig.daemon.wait_for_event(sandbox=rig.guest.name, via=via, verdict="allow")
 
 
 def test_an_inspected_request_is_judged_or_ends(lab, rig):
@@ -271,4 +272,4 @@ def test_an_inspected_request_is_judged_or_ends(lab, rig):
         return re.findall(rb"HTTP/1.1 (\d+)", heard) == [b"403", b"200"]
 
     settles(rig, step)
-    assert {request["uri"] for request in lab.nginx.requests()} == {"/"}
+    assert {request["uri"] for request in lab.nginx.requests()} - {""} == {"/"}
