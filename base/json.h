@@ -12,10 +12,19 @@ static inline void auto_json(json_t **value)
     json_decref(*value);
 }
 
+/* Use these for json_loadb() and json_dumps(), which can garble a value when memory runs out. */
+json_t *json_read(const char *text, size_t len, size_t flags, json_error_t *error);
+char *json_write(const json_t *value, size_t flags);
+
+static inline json_t *json_read_text(const char *text, size_t flags, json_error_t *error)
+{
+    return json_read(text, text ? strlen(text) : 0, flags, error);
+}
+
 /* The value on one line of plain ASCII, for free(). NULL without memory, or for no value. */
 static inline char *json_to_line(const json_t *value)
 {
-    return json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    return json_write(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
 }
 
 /* jansson's message without the text that it quotes, which may be a credential. */

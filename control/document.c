@@ -245,8 +245,8 @@ json_t *view_to_json(const struct view *view)
                   "addresses", "policy",
                   view->policy ? policy_to_json(view->policy) : json_string(view->policy_name.text),
                   "ceilings", "services", "labels",
-                  at->labels ? json_loads(at->labels, JSON_ALLOW_NUL, NULL) : json_object(), "mac",
-                  mac_is_set(&at->mac) ? mac_text(&at->mac).text : NULL, "group",
+                  at->labels ? json_read_text(at->labels, JSON_ALLOW_NUL, NULL) : json_object(),
+                  "mac", mac_is_set(&at->mac) ? mac_text(&at->mac).text : NULL, "group",
                   at->group.text[0] ? at->group.text : NULL, "aliases");
     bool ok = !view->spent || json_object_set_new(document, "spent", json_copy(view->spent)) == 0;
 

@@ -20,7 +20,7 @@ struct restoring {
 static json_t *column_json(sqlite3_stmt *row, int column, struct error *err)
 {
     json_error_t problem;
-    json_t *value = json_loads(column_text(row, column), JSON_ALLOW_NUL, &problem);
+    json_t *value = json_read_text(column_text(row, column), JSON_ALLOW_NUL, &problem);
 
     if (!value)
         error_set(err, ERROR_SYSTEM, "a stored document is damaged: %s", problem.text);

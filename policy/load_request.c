@@ -99,7 +99,7 @@ static size_t count_values(json_t *value)
 
 static const char *keep_json(struct policy *policy, const json_t *value)
 {
-    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_SORT_KEYS);
+    AUTO_FREE char *text = json_write(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_SORT_KEYS);
 
     return text ? policy_keep(policy, span_str(text)) : NULL;
 }

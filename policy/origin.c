@@ -105,7 +105,7 @@ struct policy *policy_from_json(const json_t *document, const char *what, struct
 
     json_object_del(rules, "origin");
 
-    AUTO_FREE char *text = json_dumps(rules, JSON_COMPACT | JSON_ENCODE_ANY);
+    AUTO_FREE char *text = json_write(rules, JSON_COMPACT | JSON_ENCODE_ANY);
     struct policy *policy =
         text || fail_memory(err)
             ? policy_load(&(struct policy_source){.file = what, .text = span_str(text)}, err)

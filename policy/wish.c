@@ -157,7 +157,7 @@ static bool take_list(const json_t *document, const char *key, json_t **out, str
 static struct policy *compile(json_t *allow, struct error *err)
 {
     AUTO_JSON json_t *document = json_pack("{s:O}", "allow", allow);
-    AUTO_FREE char *text = json_dumps(document, JSON_COMPACT);
+    AUTO_FREE char *text = json_write(document, JSON_COMPACT);
     struct error found;
     struct policy *policy =
         text || fail_memory(&found)
@@ -255,8 +255,8 @@ static json_t *read_document(struct span body, struct error *err)
     static const char *const known[] = {"allow", "include", "ttl", "reason", NULL};
     json_error_t problem = {.text = "it has too many brackets"};
     AUTO_JSON json_t *document = is_shallow(body)
-                                     ? json_loadb(body.len ? (const char *)body.data : "", body.len,
-                                                  JSON_REJECT_DUPLICATES, &problem)
+                                     ? json_read(body.len ? (const char *)body.data : "", body.len,
+                                                 JSON_REJECT_DUPLICATES, &problem)
                                      : NULL;
     const char *key;
     json_t *value;

@@ -8,6 +8,8 @@
 
 typedef bool (*item_reader)(struct cargo *cargo, json_t *item, struct error *err);
 
+#define CLOCK_STEP_MS 1000
+
 static const struct ip *address_in(struct span key)
 {
     return (const struct ip *)key.data;
@@ -32,6 +34,28 @@ static bool gather_pins(struct sandbox *sandbox, struct pins *out)
            imprint_each_pin(&sandbox->imprint, copy_pin, out);
 }
 
+/* If the calendar has stepped since a grant was made, its old date would move its end. */
+static json_t *export_grants(const struct view *view)
+{
+    AUTO_JSON json_t *list = json_array();
+
+    for (size_t i = 0; i < view->grants.count; i++) {
+        const struct grant *grant = view->grants.items[i];
+        int64_t left = grant->expires - clock_now(), end = clock_wall() + left;
+
+        if (left <= 0)
+            continue;
+
+        AUTO_JSON json_t *item = describe_grant(grant, "id");
+
+        if (json_array_append(list, item) != 0 ||
+            (llabs(end - grant->expires_wall) > CLOCK_STEP_MS &&
+             json_object_set_new(item, "expires", json_string(time_text(end).text)) != 0))
+            return NULL;
+    }
+    return json_incref(list);
+}
+
 /* Oldest first. */
 static json_t *describe_pins(struct sandbox *sandbox)
 {
@@ -54,7 +78,7 @@ bool get_export(struct request *request, struct error *err)
 
     AUTO_JSON json_t *document = view_to_json(sandbox->view);
     json_int_t uploaded = (json_int_t)sandbox->share.uploaded;
-    bool ok = json_object_set_new(document, "grants", describe_grants(sandbox->view)) == 0 &&
+    bool ok = json_object_set_new(document, "grants", export_grants(sandbox->view)) == 0 &&
               json_object_set_new(document, "pins", describe_pins(sandbox)) == 0 &&
               (!uploaded || json_object_set_new(document, "uploaded", json_integer(uploaded)) == 0);
 

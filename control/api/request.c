@@ -109,10 +109,12 @@ json_t *request_json(const struct request *request, struct error *err)
         return NULL;
     }
 
-    json_t *value = json_loadb((const char *)text.data, text.len,
-                               JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    json_t *value = json_read((const char *)text.data, text.len,
+                              JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
 
-    if (!value)
+    if (!value && json_error_code(&error) == json_error_out_of_memory)
+        (void)fail_memory(err);
+    else if (!value)
         error_set(err, ERROR_INVALID, "body:%d:%d: bad JSON: %s", error.line, error.column,
                   json_error_code(&error) == json_error_null_character ? "a string holds \\u0000"
                                                                        : json_error_cause(&error));
@@ -132,8 +134,8 @@ struct policy *request_policy(const struct request *request, const char *format,
     AUTO_JSON json_t *document =
         !policy_format_is_vendor(format) &&
                 memmem(request->body.data, request->body.len, "\"origin\"", 8)
-            ? json_loadb((const char *)request->body.data, request->body.len,
-                         JSON_REJECT_DUPLICATES, NULL)
+            ? json_read((const char *)request->body.data, request->body.len, JSON_REJECT_DUPLICATES,
+                        NULL)
             : NULL;
 
     if (json_object_get(document, "origin"))

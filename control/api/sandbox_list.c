@@ -14,7 +14,7 @@ struct selection {
 static bool has_labels(const struct attachment *attachment, const json_t *selectors)
 {
     AUTO_JSON json_t *labels =
-        selectors && attachment->labels ? json_loads(attachment->labels, 0, NULL) : NULL;
+        selectors && attachment->labels ? json_read_text(attachment->labels, 0, NULL) : NULL;
     const json_t *selector;
     size_t i;
 

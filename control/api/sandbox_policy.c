@@ -43,7 +43,7 @@ static bool read_policy(const struct request *request, const char *format, struc
     struct span body = span_trim(request->body);
     AUTO_JSON json_t *name =
         span_starts(body, "\"") && !policy_format_is_vendor(format)
-            ? json_loadb((const char *)body.data, body.len, JSON_DECODE_ANY, NULL)
+            ? json_read((const char *)body.data, body.len, JSON_DECODE_ANY, NULL)
             : NULL;
 
     policy_unref(view->policy);

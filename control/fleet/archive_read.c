@@ -11,7 +11,7 @@ bool archive_head(struct etcd *etcd, struct head *out, struct error *err)
         etcd_call(etcd, "kv/range", kv_key(etcd_key(etcd, HEAD_KEY).text), err);
     size_t len = 0;
     AUTO_FREE char *text = kv_decode(kv_first(answer), "value", &len);
-    AUTO_JSON json_t *value = text ? json_loadb(text, len, 0, NULL) : NULL;
+    AUTO_JSON json_t *value = text ? json_read(text, len, 0, NULL) : NULL;
     const char *hash = json_string_value(json_object_get(value, "manifest"));
     json_int_t revision = json_integer_value(json_object_get(value, "revision"));
 

@@ -106,7 +106,7 @@ static bool start(struct etcd *etcd, struct transfer *transfer, const char *meth
                   const json_t *request)
 {
     const char *endpoint = etcd_endpoint(etcd);
-    AUTO_FREE char *body = json_dumps(request, JSON_COMPACT);
+    AUTO_FREE char *body = json_write(request, JSON_COMPACT);
     char url[512];
 
     snprintf(url, sizeof(url), "%s%sv3/%s", endpoint, span_ends(span_str(endpoint), "/") ? "" : "/",
@@ -132,7 +132,7 @@ static enum call_result read_answer(const struct transfer *transfer, json_t **an
     struct span text =
         span_of(transfer->body.count ? transfer->body.items : "", transfer->body.count);
     AUTO_JSON json_t *body =
-        json_loadb((const char *)text.data, text.len, JSON_DISABLE_EOF_CHECK, NULL);
+        json_read((const char *)text.data, text.len, JSON_DISABLE_EOF_CHECK, NULL);
     json_t *wrapped = json_object_get(body, "error"), *result = json_object_get(body, "result");
     json_t *failure = json_is_object(wrapped) ? wrapped : body;
     const char *message = json_string_value(json_object_get(failure, "message"));
@@ -298,7 +298,7 @@ static bool read_watch(struct etcd *etcd)
     bool over = watch->done, rang = false;
 
     while (rest.len && span_split(rest, '\n', &line, &after)) {
-        AUTO_JSON json_t *message = json_loadb((const char *)line.data, line.len, 0, NULL);
+        AUTO_JSON json_t *message = json_read((const char *)line.data, line.len, 0, NULL);
         json_t *result = json_object_get(message, "result");
 
         over |= !result || json_is_true(json_object_get(result, "canceled"));

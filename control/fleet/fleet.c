@@ -49,7 +49,7 @@ static void log_event(struct fleet *fleet, const char *action, json_t *change)
 static void take_stock(struct fleet *fleet)
 {
     struct registry *registry = fleet->config.registry;
-    json_t *record = json_loads(registry_mandate(registry)->record, 0, NULL);
+    json_t *record = json_read_text(registry_mandate(registry)->record, 0, NULL);
     json_t *retired = clock_now() >= fleet->sweep_at ? sweep_retired(registry) : NULL;
 
     while (json_array_size(retired) > RETIRED_SHOWN)
@@ -231,7 +231,7 @@ static bool read_record(void *context, sqlite3_stmt *row, struct error *err)
     int64_t age = clock_wall() - sqlite3_column_int64(row, 1);
 
     fleet->confirmed -= age > 0 ? age : 0;
-    fleet->record = json_loads(column_text(row, 0), 0, NULL);
+    fleet->record = json_read_text(column_text(row, 0), 0, NULL);
     return fleet->record || fail(err, ERROR_SYSTEM, "its record is damaged");
 }
 

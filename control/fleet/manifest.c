@@ -138,7 +138,7 @@ static bool check_form(const struct manifest *manifest, struct error *err)
 
 bool manifest_parse(struct span text, struct manifest *out, struct error *err)
 {
-    out->json = json_loadb((const char *)text.data, text.len, JSON_REJECT_DUPLICATES, NULL);
+    out->json = json_read((const char *)text.data, text.len, JSON_REJECT_DUPLICATES, NULL);
     out->stamp = stamp_of(out->json, digest_of(text).text);
     if (check_form(out, err) && check_content(out, err))
         return true;

@@ -74,8 +74,8 @@ static bool compile_list(struct item *item, struct span text, struct error *err)
 
 static bool compile_policy(struct item *item, struct span text, struct error *err)
 {
-    AUTO_JSON json_t *document = json_loadb((const char *)text.data, text.len,
-                                            JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+    AUTO_JSON json_t *document =
+        json_read((const char *)text.data, text.len, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
 
     if (!json_is_object(document))
         return fail(err, ERROR_INVALID, "policy %s is not a JSON object", item->name.text);

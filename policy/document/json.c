@@ -46,9 +46,11 @@ static bool read_scalar(struct json_reader *json)
     struct span rest = cursor_rest(&json->in);
     json_error_t error;
     AUTO_JSON json_t *value =
-        json_loadb((const char *)rest.data, rest.len,
-                   JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
+        json_read((const char *)rest.data, rest.len,
+                  JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
 
+    if (!value && json_error_code(&error) == json_error_out_of_memory)
+        return fail_memory(json->reader->err);
     if (!value)
         return fail(json->reader->err, ERROR_INVALID, "bad JSON: %s", json_error_cause(&error));
 

@@ -164,7 +164,7 @@ def test_a_change_is_whole_or_absent_in_memory_kernel_and_store(rig, new_target,
             if response and response.status < 300:
                 assert now == after
             elif response:
-                assert response.status == 500, response
+                assert response.status in (400, 500), response  # libevent says 400.
                 assert now == before or not response.text or "is in force" in response.text
             for target in old, new:
                 assert target.passes(guest, UDP) == (rules(target.port)[0] in now)

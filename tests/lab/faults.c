@@ -15,7 +15,10 @@
 #include <time.h>
 #include <unistd.h>
 
-enum kind { ALLOCATIONS = 1, CALLS };
+enum kind {
+    ALLOCATIONS = 1,
+    CALLS
+};
 
 struct panel {
     _Atomic int64_t kind;        /* what is counted; 0 for nothing */
