@@ -89,6 +89,9 @@ class State:
 
     def allows(self, slot: int, target: int, granted: bool) -> bool:
         parts, ceilings = self._stack(slot)
+        if TARGETS[target].speech == "dns" and TARGETS[target].port:
+            # Such a ceiling allows the name on other ports, which is enough for it to resolve.
+            ceilings = [each for each in ceilings if each.default != "allow"]
         return (not any(target in each.deny for each in parts + ceilings)
                 and all(each.default == "allow" or target in each.allow for each in ceilings)
                 and (granted or any(target in each.allow for each in parts)))

@@ -7,7 +7,7 @@ import ssl
 import struct
 import threading
 from collections.abc import Coroutine
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from lab.guests import Guest
@@ -87,8 +87,7 @@ class Flow:
             return False
         finally:
             task.cancel()
-            with suppress(OSError, asyncio.CancelledError):
-                await task
+            await asyncio.gather(task, return_exceptions=True)
 
     async def _dial(self, address: str, port: int, kind: int) -> socket.socket:
         client = self.held.enter_context(self.guests.socket(self.slot, address, kind))

@@ -97,7 +97,7 @@ def truth(query):
 @pytest.fixture
 def scene(lab, serve, guest, cleanup):
     daemon = serve(config={"dns_servers": [SPARE.v4]})
-    daemon.attach(guest, f"*.example.net:{PORT}/udp", f"*.example.net:{PORT}")
+    daemon.attach(guest, f"*.example.net:{PORT}/udp")
     return Scene(daemon, guest,
                  cleanup.enter_context(bound(lab.net, SPARE.v4, 53, socket.SOCK_DGRAM)))
 

@@ -26,6 +26,8 @@ from lab.wait import TIMEOUT, wait_for
 
 pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 120)
 GRACE = 0.1  # Seconds. What a fault has stalled is left to weir's own time-outs.
+# libevent 2.1.12 crashes as it cleans up after this one. The restart must then find all as it was.
+LIBEVENT_CRASH = "evhttp_connection_base_bufferevent_new: strdup failed: Cannot allocate memory\n"
 SERIALS = itertools.count(1)
 
 
@@ -158,6 +160,9 @@ def test_a_change_is_whole_or_absent_in_memory_kernel_and_store(rig, new_target,
             assert all(flows)
             with fault:
                 response = rig.request(*request)
+            if not response and daemon.stderr.endswith(LIBEVENT_CRASH):
+                daemon.process.wait(TIMEOUT)
+                daemon.start()
             [shown] = daemon.sandboxes().values()
             now = allowed([shown, *shown["grants"]])
             assert now in (before, after) and allowed(rig.stored()) == now, response
