@@ -26,8 +26,6 @@ from lab.wait import TIMEOUT, wait_for
 
 pytestmark = pytest.mark.timeout(3600 if EXHAUSTIVE else 120)
 GRACE = 0.1  # Seconds. What a fault has stalled is left to weir's own time-outs.
-# libevent 2.1.12 crashes as it cleans up after this one. The restart must then find all as it was.
-LIBEVENT_CRASH = "evhttp_connection_base_bufferevent_new: strdup failed: Cannot allocate memory\n"
 SERIALS = itertools.count(1)
 
 
@@ -61,6 +59,15 @@ class Rig:
 
                 connection.getresponse = patiently
                 return connection.ask(*request)
+
+    def revive(self):
+        """libevent 2.1.12 can crash as it cleans up a request that it could not allocate."""
+        try:
+            self.daemon.call("GET", "/healthz")
+        except ConnectionError:
+            assert re.search(r"\[warn\] evhttp_.*allocate memory\n\Z", self.daemon.stderr)
+            self.daemon.process.wait(TIMEOUT)
+            self.daemon.start()
 
     def stored(self):
         """What a daemon would find if this one were killed now."""
@@ -160,9 +167,8 @@ def test_a_change_is_whole_or_absent_in_memory_kernel_and_store(rig, new_target,
             assert all(flows)
             with fault:
                 response = rig.request(*request)
-            if not response and daemon.stderr.endswith(LIBEVENT_CRASH):
-                daemon.process.wait(TIMEOUT)
-                daemon.start()
+            if not response:
+                rig.revive()
             [shown] = daemon.sandboxes().values()
             now = allowed([shown, *shown["grants"]])
             assert now in (before, after) and allowed(rig.stored()) == now, response
@@ -235,13 +241,13 @@ def test_a_connection_passes_unchanged_or_ends(rig, listen, via, port, first, re
         rig.guest.name = f"agent{next(SERIALS)}"
         rig.daemon.attach(rig.guest, f"example.net:{port}", replace=True)
         assert rig.guest.resolve("example.net")
+        while readable(origin.listeners):
+            with origin.listeners[0].accept()[0] as late:
+                assert b"denied" not in waiting(late)
         with ExitStack() as held:
             with fault:
                 assert not rig.carry(held, origin, port, first("denied.example.net"), reply)
                 flow = rig.carry(held, origin, port, first("example.net"), reply)
-        while readable(origin.listeners):
-            with origin.listeners[0].accept()[0] as late:
-                assert b"denied" not in waiting(late)
         return flow
 
     assert step(ExitStack())
