@@ -21,6 +21,7 @@ struct upstream {
     struct loop *loop;
     const char *servers;
     ares_channel channel; /* made at the first query */
+    bool deaf;            /* one of its sockets could not be watched */
     struct timespec configured;
     struct hosts hosts;
     struct event *timer;
@@ -46,7 +47,7 @@ static void on_ready(int fd, short what, void *context)
     set_timer(upstream);
 }
 
-/* A socket that cannot be watched is a query that times out. */
+/* Queries share a socket, so one that cannot be watched needs a new channel for the next. */
 static void on_socket(void *context, ares_socket_t fd, int readable, int writable)
 {
     struct upstream *upstream = context;
@@ -61,11 +62,15 @@ static void on_socket(void *context, ares_socket_t fd, int readable, int writabl
         LIST_REMOVE(watch, link);
         free(watch);
     }
-    if (!what || !(watch = malloc(sizeof(*watch))))
+    if (!what)
         return;
+    if (!(watch = malloc(sizeof(*watch)))) {
+        upstream->deaf = true;
+        return;
+    }
     event_assign(&watch->event, loop_base(upstream->loop), fd, (short)(what | EV_PERSIST), on_ready,
                  upstream);
-    event_add(&watch->event, NULL);
+    upstream->deaf |= event_add(&watch->event, NULL) != 0;
     LIST_INSERT_HEAD(&upstream->watches, watch, link);
 }
 
@@ -74,6 +79,7 @@ static void close_channel(struct upstream *upstream)
     if (upstream->channel)
         ares_destroy(upstream->channel);
     upstream->channel = NULL;
+    upstream->deaf = false;
 }
 
 static bool open_channel(struct upstream *upstream, struct error *err)
@@ -103,7 +109,8 @@ static bool ensure_channel(struct upstream *upstream)
 {
     struct error err;
 
-    if (!upstream->servers && file_has_changed(RESOLV_CONF, &upstream->configured))
+    if (upstream->deaf ||
+        (!upstream->servers && file_has_changed(RESOLV_CONF, &upstream->configured)))
         close_channel(upstream);
     return upstream->channel || open_channel(upstream, &err);
 }
