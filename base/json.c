@@ -1,6 +1,6 @@
 /*
- * jansson 2.14 ignores two failures to allocate: its reader then drops bytes of a token, and can
- * run past the end of its buffer; and its writer leaves out part of a key.
+ * jansson 2.14 ignores some failures to allocate. A copy then lacks members; its reader drops bytes
+ * of a token, and can run past the end of its buffer; and its writer leaves out part of a key.
  */
 #include "base/json.h"
 
@@ -57,4 +57,24 @@ char *json_write(const json_t *value, size_t flags)
         return text;
     free(text);
     return NULL;
+}
+
+static json_t *if_whole(json_t *copy)
+{
+    if (!starved)
+        return copy;
+    json_decref(copy);
+    return NULL;
+}
+
+json_t *json_copy_top(const json_t *value)
+{
+    starved = false;
+    return if_whole(json_copy((json_t *)value));
+}
+
+json_t *json_copy_all(const json_t *value)
+{
+    starved = false;
+    return if_whole(json_deep_copy(value));
 }

@@ -12,9 +12,12 @@ static inline void auto_json(json_t **value)
     json_decref(*value);
 }
 
-/* Use these for json_loadb() and json_dumps(), which can garble a value when memory runs out. */
+/* Use these for json_loadb(), json_dumps(), json_copy() and json_deep_copy(), which can garble a
+ * value when memory runs out. */
 json_t *json_read(const char *text, size_t len, size_t flags, json_error_t *error);
 char *json_write(const json_t *value, size_t flags);
+json_t *json_copy_top(const json_t *value);
+json_t *json_copy_all(const json_t *value);
 
 static inline json_t *json_read_text(const char *text, size_t flags, json_error_t *error)
 {

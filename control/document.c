@@ -212,7 +212,7 @@ static bool read_spent(json_t *spent, struct view *view, struct error *err)
             json_integer_value(sum) > INT64_MAX / 2)
             return fail(err, ERROR_INVALID, "spent: \"%s\" must be a number of milliseconds",
                         quoted(span_str(name)).text);
-    return !spent || (view->spent = json_copy(spent)) || fail_memory(err);
+    return !spent || (view->spent = json_copy_top(spent)) || fail_memory(err);
 }
 
 struct view *view_from_json(json_t *document, struct error *err)
@@ -248,7 +248,8 @@ json_t *view_to_json(const struct view *view)
                   at->labels ? json_read_text(at->labels, JSON_ALLOW_NUL, NULL) : json_object(),
                   "mac", mac_is_set(&at->mac) ? mac_text(&at->mac).text : NULL, "group",
                   at->group.text[0] ? at->group.text : NULL, "aliases");
-    bool ok = !view->spent || json_object_set_new(document, "spent", json_copy(view->spent)) == 0;
+    bool ok =
+        !view->spent || json_object_set_new(document, "spent", json_copy_top(view->spent)) == 0;
 
     for (size_t i = 0; i < at->addresses.count; i++)
         ok = ok && append(document, "addresses", ip_text(&at->addresses.items[i]).text);

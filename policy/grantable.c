@@ -109,7 +109,7 @@ bool grantable_to_json(const struct policy *policy, json_t *document)
     AUTO_JSON json_t *list = json_array();
 
     for (size_t i = 0; i < policy->grantable.count; i++)
-        if (json_array_append_new(list, json_deep_copy(policy->grantable.items[i].document)) != 0)
+        if (json_array_append_new(list, json_copy_all(policy->grantable.items[i].document)) != 0)
             return false;
     return policy->grantable.count == 0 || json_object_set(document, "grantable", list) == 0;
 }

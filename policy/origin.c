@@ -101,7 +101,7 @@ static bool take_origin(struct policy *policy, const json_t *origin, struct erro
 struct policy *policy_from_json(const json_t *document, const char *what, struct error *err)
 {
     const json_t *origin = json_object_get(document, "origin");
-    AUTO_JSON json_t *rules = json_copy((json_t *)document);
+    AUTO_JSON json_t *rules = json_copy_top(document);
 
     json_object_del(rules, "origin");
 

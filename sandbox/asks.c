@@ -41,8 +41,8 @@ json_t *ask_to_json(const struct ask *ask, bool for_approver)
 
     return json_pack("{s:s, s:s*, s:o, s:o, s:s, s:s*, s:s, s:I, s:s, s:s, s:s*, s:s*, s:s*, s:s*}",
                      "id", ask->id.text, "sandbox", for_approver ? ask->sandbox->id.text : NULL,
-                     "allow", json_deep_copy(ask->wish.allow), "include",
-                     json_deep_copy(ask->wish.include), "ttl", duration_text(ask->wish.ttl).text,
+                     "allow", json_copy_all(ask->wish.allow), "include",
+                     json_copy_all(ask->wish.include), "ttl", duration_text(ask->wish.ttl).text,
                      "reason", ask->wish.reason, "state", ASK_STATE_NAMES[ask->state], "count",
                      (json_int_t)ask->count, "created", time_text(ask->created_wall).text,
                      "expires", time_text(ask->expires_wall).text, "actor",

@@ -39,10 +39,10 @@ bool budgets_merge(struct view *view, json_t *spent)
     json_t *sum;
 
     if (!view->spent)
-        return !spent || (view->spent = json_deep_copy(spent));
+        return !spent || (view->spent = json_copy_all(spent));
     json_object_foreach(spent, name, sum)
         if (json_integer_value(sum) > json_integer_value(json_object_get(view->spent, name)) &&
-            json_object_set_new(view->spent, name, json_deep_copy(sum)) != 0)
+            json_object_set_new(view->spent, name, json_copy_all(sum)) != 0)
             return false;
     return true;
 }

@@ -49,7 +49,7 @@ bool grant_put_in_force(struct sandbox *sandbox, struct grant *grant, json_t *sp
     if (!view)
         return fail_memory(err);
     json_decref(view->spent);
-    view->spent = json_deep_copy(spent);
+    view->spent = json_copy_all(spent);
     if (!(view->spent || !spent || fail_memory(err)) || !view_put_grant(view, grant, err)) {
         view_unref(view);
         return false;
@@ -108,7 +108,7 @@ static json_t *budgets_to_keep(const struct view *view)
     const struct grantable *entries = policy_grantable(stack_own_policy(view->stack), &count);
 
     if (json_object_size(view->spent) < BUDGETS_MAX)
-        return view->spent ? json_copy(view->spent) : json_object();
+        return view->spent ? json_copy_top(view->spent) : json_object();
 
     AUTO_JSON json_t *kept = json_object();
 

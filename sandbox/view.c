@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/text.h"
 
 bool id_parse(struct span text, const char *what, struct id *out, struct error *err)
@@ -107,7 +108,7 @@ struct view *view_copy(const struct view *view)
     copy->policy = view->policy ? policy_ref(view->policy) : NULL;
     copy->revision = view->revision;
     /* Any thread may free a view, so no two share a JSON value. */
-    if (view->spent && !(copy->spent = json_deep_copy(view->spent))) {
+    if (view->spent && !(copy->spent = json_copy_all(view->spent))) {
         view_unref(copy);
         return NULL;
     }

@@ -130,7 +130,7 @@ static void log_changes(const struct rollout *rollout)
         if (strcmp(json_string_value(json_object_get(change, "action")), "unchanged") == 0)
             continue;
 
-        json_t *logged = json_copy(change);
+        json_t *logged = json_copy_top(change);
 
         if (is_policy && named)
             json_object_set_new(logged, "policy", policy_to_json(named->policy));

@@ -111,7 +111,7 @@ static void on_offer(struct task *task)
             fleet->config.names_changed(fleet->config.context);
         fleet->sweep_at = 0;
         take_stock(fleet);
-        log_event(fleet, "fleet_revision", json_deep_copy(fleet->record));
+        log_event(fleet, "fleet_revision", json_copy_all(fleet->record));
     }
     pthread_mutex_lock(&fleet->lock);
     fleet->offered = NULL;
@@ -172,8 +172,8 @@ static json_t *describe(const struct fleet *fleet)
     return json_pack("{s:s, s:s, s:I, s:o, s:o, s:s?}", "name", fleet->name.text, "state",
                      fleet_state_name(standing->state), "revision",
                      (json_int_t)stamp_from_json(fleet->record).revision, "ceilings",
-                     json_deep_copy(json_object_get(fleet->record, "ceilings")), "retired",
-                     json_deep_copy(fleet->retired), "error",
+                     json_copy_all(json_object_get(fleet->record, "ceilings")), "retired",
+                     json_copy_all(fleet->retired), "error",
                      standing->error[0] ? standing->error : NULL);
 }
 

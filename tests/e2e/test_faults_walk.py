@@ -165,13 +165,16 @@ def test_a_change_is_whole_or_absent_in_memory_kernel_and_store(rig, new_target,
             flows = [rig.carry(held, origin, port, client_hello("example.net"), server_hello())
                      for port, origin in origins.items()]
             assert all(flows)
+            logged = len(daemon.stderr)
             with fault:
                 response = rig.request(*request)
             if not response:
                 rig.revive()
             [shown] = daemon.sandboxes().values()
             now = allowed([shown, *shown["grants"]])
-            assert now in (before, after) and allowed(rig.stored()) == now, response
+            assert now in (before, after), response
+            undone = "stays stored" not in daemon.stderr[logged:]
+            assert allowed(rig.stored()) == (now if undone else after), response
             if response and response.status < 300:
                 assert now == after
             elif response:

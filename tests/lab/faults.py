@@ -38,7 +38,7 @@ def preload(daemon):
                         HERE / "faults.c"], check=True)
     path.write_bytes(bytes(ctypes.sizeof(Panel)))
     daemon.env |= {"LD_PRELOAD": library, "FAULTS_PANEL": path}
-    daemon.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    daemon.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0:detect_leaks=0"  # See docs/faults.md.
     with path.open("r+b") as file:
         return Panel.from_buffer(mmap.mmap(file.fileno(), 0))
 
