@@ -168,8 +168,7 @@ def test_a_change_is_whole_or_absent_in_memory_kernel_and_store(rig, new_target,
             logged = len(daemon.stderr)
             with fault:
                 response = rig.request(*request)
-            if not response:
-                rig.revive()
+            rig.revive()
             [shown] = daemon.sandboxes().values()
             now = allowed([shown, *shown["grants"]])
             assert now in (before, after), response
