@@ -188,6 +188,8 @@ def test_a_change_is_whole_or_absent_in_memory_kernel_and_store(rig, new_target,
                     client.send(records(b"late", 23))
                 assert readable([client], TIMEOUT) or change == "attach"
                 assert waiting(server) == b""
+        if not undone:
+            daemon.restart()
         while guest.sockets:
             guest.sockets.pop().close()
 
