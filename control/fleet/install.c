@@ -68,7 +68,7 @@ static bool retire_others(struct update *update, const struct manifest *manifest
 static bool keeps_ceilings(const struct manifest *manifest, const struct mandate *mandate,
                            struct error *err)
 {
-    AUTO_JSON json_t *held = json_loads(mandate->record, 0, NULL);
+    AUTO_JSON json_t *held = json_read_text(mandate->record, 0, NULL);
     struct stamp stamp = stamp_from_json(held);
     const json_t *ceilings = json_object_get(held, "ceilings");
 

@@ -3,6 +3,10 @@
 #include "base/clock.h"
 #include "control/fleet/kv.h"
 
+/* A host may not read its report, and so cannot see it deleted: by hand, or with the lease of a
+ * daemon that it took over from. */
+#define REWRITE_BEATS 6
+
 void presence_doubt(struct presence *presence)
 {
     free(presence->reported);
@@ -48,8 +52,10 @@ static bool keep_lease(struct presence *presence, struct error *err)
 
 static bool write_report(struct presence *presence, const char *text, struct error *err)
 {
-    if (presence->reported && strcmp(presence->reported, text) == 0)
+    if (presence->reported && strcmp(presence->reported, text) == 0 &&
+        clock_now() < presence->rewrite_at)
         return true;
+    presence->rewrite_at = clock_now() + REWRITE_BEATS * fleet_beat_ms(presence->settings);
 
     AUTO_JSON json_t *answer = etcd_call(
         presence->etcd, "kv/put", kv_put(presence->key.text, span_str(text), presence->lease), err);

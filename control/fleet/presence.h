@@ -10,11 +10,11 @@ struct presence {
     struct etcd *etcd;
     const struct fleet_settings *settings;
     struct etcd_key key;
-    int64_t lease, renew_at;
+    int64_t lease, renew_at, rewrite_at;
     char *reported; /* what etcd has, or NULL */
 };
 
-/* Renews the lease if that is due, and writes the report, which it takes, if that has changed. */
+/* Renews the lease and writes the report, which it takes, if that has changed or is due. */
 MUST_USE bool presence_report(struct presence *presence, json_t *report, struct error *err);
 
 /* Has the next report written whether or not it has changed. */

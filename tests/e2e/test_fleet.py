@@ -347,6 +347,13 @@ def test_bad_settings_are_named(lab, fleet):
     assert "cannot connect" in fleet.run("status", status=1, proxy="http://127.0.0.1:1").stderr
 
 
+@pytest.mark.runtime
+def test_a_deleted_report_comes_back(fleet, serve):
+    wait_until(serve(config=fleet.config(lease="2s")), reporting=True)
+    fleet.cluster.clear(fleet.prefix + "hosts/")
+    wait_for(lambda: fleet.stored("hosts/"), "the report")
+
+
 def test_a_confined_daemon_looks_up_etcds_name(fleet, serve):
     daemon = serve(config=fleet.config(etcd=["http://example.net:1"]))
     assert "cannot connect" in wait_for(lambda: standing(daemon)["error"], "a first try")
