@@ -7,11 +7,14 @@
 
 #define ACCEPT_PAUSE_MS 100
 
+static void pause_accepting(struct evconnlistener *listener, void *http);
+
 static void resume_accepting(int fd, short what, void *listener)
 {
     (void)fd;
     (void)what;
-    evconnlistener_enable(listener);
+    if (evconnlistener_enable(listener) != 0)
+        pause_accepting(listener, NULL);
 }
 
 /* With no descriptor to spare the listener stays readable, and the loop would spin. */
