@@ -1,6 +1,7 @@
 #include "base/loop.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
@@ -136,4 +137,40 @@ void event_release(struct event *event)
 {
     if (event)
         event_free(event);
+}
+
+static void on_signals(int fd, short what, void *context)
+{
+    const struct signal_watch *watch = context;
+    struct signalfd_siginfo info;
+
+    (void)what;
+    while (read(fd, &info, sizeof(info)) == sizeof(info))
+        watch->take(watch->context, &info);
+}
+
+bool loop_watch_signals(struct loop *loop, struct signal_watch *watch, const int *numbers,
+                        size_t count, struct error *err)
+{
+    sigset_t taken;
+
+    sigemptyset(&taken);
+    for (size_t i = 0; i < count; i++)
+        sigaddset(&taken, numbers[i]);
+    sigprocmask(SIG_BLOCK, &taken, NULL);
+
+    AUTO_CLOSE int fd = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
+
+    if (fd < 0 || !(watch->event = loop_watch(loop, fd, on_signals, watch)))
+        return fail_errno(err, "cannot watch for signals");
+    take_fd(&fd);
+    return true;
+}
+
+void signal_watch_end(struct signal_watch *watch)
+{
+    AUTO_CLOSE int fd = watch->event ? event_get_fd(watch->event) : -1;
+
+    event_release(watch->event);
+    watch->event = NULL;
 }

@@ -6,6 +6,7 @@
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
+#include <sys/signalfd.h>
 
 #include "base/error.h"
 
@@ -41,3 +42,15 @@ MUST_USE struct event *loop_watch(struct loop *loop, int fd, event_callback_fn r
 
 /* Frees an event, if there is one. */
 void event_release(struct event *event);
+
+/* Zeroed, it watches nothing. */
+struct signal_watch {
+    void (*take)(void *context, const struct signalfd_siginfo *info);
+    void *context;
+    struct event *event;
+};
+
+/* Blocks the signals, and has the loop deliver them. Call it before there are other threads. */
+MUST_USE bool loop_watch_signals(struct loop *loop, struct signal_watch *watch, const int *numbers,
+                                 size_t count, struct error *err);
+void signal_watch_end(struct signal_watch *watch);

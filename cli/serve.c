@@ -1,6 +1,7 @@
 /* weir serve and weir teardown. */
 #include "cli/cli.h"
 #include "cli/load.h"
+#include "cli/start.h"
 #include "control/daemon.h"
 #include "control/upstream.h"
 
@@ -17,6 +18,12 @@ static bool take_flag(int option, struct config *config, struct error *err)
         return config_set_fast_path(config, optarg, err);
     case 'u':
         return upstream_take_flag(&config->upstream, optarg, err);
+    case 'r':
+        config->start.reload = config->start.take_over = true;
+        break;
+    case 't':
+        config->start.take_over = true;
+        break;
     case 's':
         config->socket = optarg;
         break;
@@ -63,6 +70,9 @@ static int act(const struct command *command, int argc, char **argv, const struc
     if (ok && command == &CMD_SERVE)
         upstream_qualify(&config.upstream);
 
+    start_describe(&config.start, argc, argv, path);
+    ok = ok && (!config.start.reload || start_in_background(&config.start, &err));
+
     int status = !ok ? EXIT_BAD_INPUT : action(&config, &err) ? EXIT_YES : EXIT_NO;
 
     if (status != EXIT_YES)
@@ -83,6 +93,8 @@ static int cmd_serve(int argc, char **argv)
         {"ceiling", required_argument, NULL, 'C'},
         {"upstream-proxy", required_argument, NULL, 'u'},
         {"fast-path", required_argument, NULL, 'f'},
+        {"take-over", no_argument, NULL, 't'},
+        {"reload", no_argument, NULL, 'r'},
         {0},
     };
 
@@ -115,6 +127,8 @@ const struct command CMD_SERVE = {
         "                    send allowed TCP through this http://, socks5:// or socks5h:// proxy\n"
         "  --guard PATTERN   interfaces that are closed until attached, such as 'sb*'\n"
         "  --fast-path WORD  on, or off to have the proxy carry all that is allowed by name\n"
+        "  --take-over       take the place of the running daemon, with no connection refused\n"
+        "  --reload          the same in the background, if the program or the config is new\n"
         "\n"
         "SIGHUP reloads the policy directory and reopens the audit log.\n",
     .run = cmd_serve,

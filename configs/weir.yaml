@@ -1,6 +1,6 @@
 # Settings for `weir serve`. Every key is optional, and a flag beats its key.
 # To use an example, remove the one # before it. Relative paths start at this file's folder.
-# Changes take effect at `systemctl restart weir`; sandboxes stay filtered meanwhile.
+# Changes take effect at `systemctl reload weir`; a few need a restart (docs/handover.md).
 
 # Interfaces and bridges that are closed until they are attached: a name, or its start and a *.
 # Without a guard, a sandbox is unfiltered between its start and its attach.
@@ -32,6 +32,11 @@
 # more; and how long such a request waits for approval.
 #ask: true
 #ask_timeout: 15m
+
+# When a new process takes over: how long it may take, and how long the old one then carries its
+# proxied connections.
+#take_over_timeout: 20s
+#drain_timeout: 1d
 
 # What each sandbox may use at most; a policy can only lower these. The first four show the
 # defaults, and the others have none. See docs/limits.md.

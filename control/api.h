@@ -35,6 +35,9 @@ struct api_config {
     const char *socket;
     const char *socket_group;
 
+    /* Listeners that were handed over, for the socket and for TLS; each may be -1. Or NULL. */
+    const int *listeners;
+
     /* TLS, if there is a port. */
     struct endpoint listen;
     const char *certificate, *key;
@@ -58,3 +61,19 @@ MUST_USE struct api *api_open(const struct api_config *config, struct error *err
 
 /* The loop must have stopped for good. Takes NULL too. */
 void api_close(struct api *api);
+
+/* A handover's steps (api/pause.c). */
+
+int api_listener(const struct api *api, bool tls); /* or -1 */
+
+/* While it is paused, callers wait in the backlog, and each answer ends its connection. */
+void api_pause(struct api *api);
+void api_resume(struct api *api);
+
+/* Whether a call is under way or expected; and the end of every connection. */
+bool api_is_busy(const struct api *api);
+void api_hang_up(struct api *api);
+
+/* Whether api_close() removes the socket's file. One that was handed over is not owned at first. */
+void api_own(struct api *api);
+void api_disown(struct api *api);

@@ -39,6 +39,15 @@ static bool read_ask_timeout(struct reader *reader, const struct node *node, voi
            ((*ms > 0 && *ms <= 86400000) || invalid(reader, "ask_timeout must be from 1ms to 1d"));
 }
 
+static bool read_period(struct reader *reader, const struct node *node, void *field)
+{
+    int64_t *ms = field;
+    struct span text;
+
+    return scalar(reader, node, &text) && duration_parse(text, ms, reader->err) &&
+           (*ms > 0 || invalid(reader, "it must be at least 1ms"));
+}
+
 static bool read_port(struct reader *reader, const struct node *node, void *field)
 {
     unsigned port;
@@ -323,6 +332,8 @@ static bool read_config(struct reader *reader, const struct node *root)
         {"ask", read_flag, AT(ask)},
         {"confine", read_flag, AT(confine)},
         {"ask_timeout", read_ask_timeout, AT(ask_timeout)},
+        {"take_over_timeout", read_period, AT(take_over_timeout)},
+        {"drain_timeout", read_period, AT(drain_timeout)},
         {"limits", read_limits, AT(limits.of)},
         {"dns_servers", read_dns_servers, 0},
         {"upstream_proxy", read_upstream, 0},
@@ -360,6 +371,8 @@ bool config_load(struct config *config, const char *path, struct error *err)
         .ask = true,
         .confine = true,
         .ask_timeout = ASK_TIMEOUT_MS,
+        .take_over_timeout = 20000,
+        .drain_timeout = 86400000,
         .audit_max_bytes = 100000000,
         .audit_keep = 5,
         .fleet.lease = FLEET_DEFAULT_LEASE,

@@ -9,6 +9,13 @@
 #define DEFAULT_CONFIG "/etc/weir/weir.yaml"
 #define DEFAULT_SOCKET "/run/weir/weir.sock"
 
+/* How this process was started. */
+struct start {
+    bool take_over, reload;
+    char flags[20], files[128]; /* for telling whether they have changed */
+    int ready_fd;               /* gets a byte once it serves; 0 for none */
+};
+
 /* Its strings are literals, arguments, or its own in `strings`. */
 struct config {
     const char *socket, *socket_group, *state_dir, *policy_dir;
@@ -18,6 +25,8 @@ struct config {
     unsigned workers;
     bool ask; /* sandboxes have http://weir.internal/ */
     int64_t ask_timeout;
+    int64_t take_over_timeout, drain_timeout;
+    struct start start;
     bool no_fast_path;
     bool confine;
     struct limits limits;

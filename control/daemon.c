@@ -4,13 +4,13 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/signalfd.h>
-#include <sys/un.h>
 
 #include "base/log.h"
 #include "base/private.h"
 #include "control/confine/confine.h"
 #include "control/fleet/fleet.h"
+#include "control/handover/handover.h"
+#include "control/notify.h"
 #include "control/policy_dir.h"
 #include "control/secret_store.h"
 #include "control/store.h"
@@ -31,19 +31,15 @@ struct daemon {
     struct policy_dir *policy_dir;
     struct fleet *fleet;
     struct api *api;
-    int signals;
-    struct event *signalled;
+    struct signal_watch signals;
+    struct handover handover;
 };
 
-static void on_signal(int fd, short what, void *context)
+static void on_signal(void *context, const struct signalfd_siginfo *info)
 {
     struct daemon *daemon = context;
-    struct signalfd_siginfo info;
 
-    (void)what;
-    if (read(fd, &info, sizeof(info)) != sizeof(info))
-        return;
-    if (info.ssi_signo != SIGHUP) {
+    if (info->ssi_signo != SIGHUP) {
         loop_stop(daemon->loop);
         return;
     }
@@ -54,20 +50,13 @@ static void on_signal(int fd, short what, void *context)
 
 static bool watch_signals(struct daemon *daemon, struct error *err)
 {
-    sigset_t taken;
+    static const int taken[] = {SIGHUP, SIGINT, SIGTERM};
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGIO, SIG_IGN); /* from the leases on policy files */
-    sigemptyset(&taken);
-    sigaddset(&taken, SIGHUP);
-    sigaddset(&taken, SIGINT);
-    sigaddset(&taken, SIGTERM);
-    sigprocmask(SIG_BLOCK, &taken, NULL);
-    daemon->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-    return (daemon->signals >= 0 &&
-            (daemon->signalled = loop_watch(daemon->loop, daemon->signals, on_signal, daemon))) ||
-           fail_errno(err, "cannot watch for signals");
+    daemon->signals = (struct signal_watch){on_signal, daemon, NULL};
+    return loop_watch_signals(daemon->loop, &daemon->signals, taken, ARRAY_LEN(taken), err);
 }
 
 /* Absolute, because clients are told it. */
@@ -96,11 +85,13 @@ static bool make_engine(struct daemon *daemon, struct error *err)
     struct engine_config engine = {
         .loop = daemon->loop,
         .gateway = &daemon->gateway,
+        .workers = config->workers,
         .provisions = &daemon->provisions,
         .audit = {.path = daemon->audit_log,
                   .max_bytes = config->audit_max_bytes,
                   .keep = config->audit_keep,
-                  .ring = EVENTS_KEPT},
+                  .ring = EVENTS_KEPT,
+                  .held = handover_is_taking(&daemon->handover)},
         .ruleset = {.api_port = config->listen.port,
                     .no_desk = !config->ask,
                     .guards = config->guards.items,
@@ -122,6 +113,7 @@ static bool make_engine(struct daemon *daemon, struct error *err)
         return false;
     daemon->registry = engine_registry(daemon->engine);
     store_connect(&daemon->db, daemon->registry);
+    handover_join(&daemon->handover, daemon->engine);
     return true;
 }
 
@@ -181,6 +173,7 @@ static bool open_api(struct daemon *daemon, struct error *err)
         .provisions = &daemon->provisions,
         .state_dir = config->state_dir,
         .socket_group = config->socket_group,
+        .listeners = daemon->handover.api_sockets,
         .listen = config->listen,
         .certificate = config->certificate,
         .key = config->key,
@@ -197,30 +190,43 @@ static bool open_api(struct daemon *daemon, struct error *err)
     return (daemon->api = api_open(&api, err)) != NULL;
 }
 
-/* systemd's readiness protocol is one datagram. */
-static void notify_ready(void)
+static void notify_ready(const struct config *config)
 {
-    const char *name = getenv("NOTIFY_SOCKET");
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    notify_manager("READY=1");
+    if (config->start.ready_fd)
+        (void)!write(config->start.ready_fd, "", 1);
+}
 
-    if (!name || !span_to_str(span_str(name), address.sun_path, sizeof(address.sun_path)))
-        return;
-    if (name[0] == '@')
-        address.sun_path[0] = '\0';
+/* Ends all that changes the registry by itself. */
+static void stop_following(void *context)
+{
+    struct daemon *daemon = context;
 
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    fleet_free(daemon->fleet);
+    policy_dir_close(daemon->policy_dir);
+    daemon->fleet = NULL;
+    daemon->policy_dir = NULL;
+}
 
-    if (fd >= 0)
-        sendto(fd, "READY=1", strlen("READY=1"), 0, (struct sockaddr *)&address,
-               (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
+/* A daemon that drains has no state to write to, and one that failed to go on has lost it. */
+static bool finish(struct daemon *daemon, struct error *err)
+{
+    if (daemon->handover.fatal.message[0]) {
+        *err = daemon->handover.fatal;
+        return false;
+    }
+    if (daemon->db.handle && !store_save_pins(&daemon->db, daemon->registry, err))
+        log_line("cannot store the pins: %s", err->message);
+    return true;
 }
 
 static bool serve(struct daemon *daemon, struct error *err)
 {
-    struct error late;
+    struct handover *handover = &daemon->handover;
     bool ok = (daemon->loop = loop_new(err)) && watch_signals(daemon, err) &&
               provide(daemon, err) && make_engine(daemon, err) && restore(daemon, err) &&
-              engine_start(daemon->engine, err) && open_api(daemon, err) &&
+              handover_install(handover, err) && open_api(daemon, err) &&
+              handover_commit(handover, daemon->api, err) &&
               (!daemon->fleet || fleet_start(daemon->fleet, err)) && confinement_finish(err);
 
     if (ok) {
@@ -228,18 +234,18 @@ static bool serve(struct daemon *daemon, struct error *err)
                              "{\"version\":\"" WEIR_VERSION "\"}");
         log_line("enforcing for %u sandboxes; the API is at %s",
                  registry_sandboxes(daemon->registry)->count, daemon->config->socket);
-        notify_ready();
+        notify_ready(daemon->config);
         loop_run(daemon->loop);
-        if (!store_save_pins(&daemon->db, daemon->registry, &late))
-            log_line("cannot store the pins: %s", late.message);
+        ok = finish(daemon, err);
     }
-    fleet_free(daemon->fleet);
+    handover_stop(handover);
+    stop_following(daemon);
     api_close(daemon->api);
-    policy_dir_close(daemon->policy_dir);
+    engine_stop(daemon->engine);
+    handover_say_goodbye(handover);
     engine_free(daemon->engine);
     provisions_free(&daemon->provisions);
-    event_release(daemon->signalled);
-    close_fd(&daemon->signals);
+    signal_watch_end(&daemon->signals);
     loop_free(daemon->loop);
     return ok;
 }
@@ -251,23 +257,40 @@ static bool need_privilege(struct error *err)
     return false;
 }
 
+static bool open_anew(struct daemon *daemon, struct error *err)
+{
+    const struct config *config = daemon->config;
+
+    if (!database_open(&daemon->db, config->state_dir, err) ||
+        !gateway_open(&daemon->gateway, config->port, config->workers, err) ||
+        !gateway_open_busy(&daemon->gateway, err))
+        return false;
+    gateway_open_uplink(&daemon->gateway, !config->no_fast_path);
+    return true;
+}
+
 bool daemon_run(const struct config *config, struct error *err)
 {
-    struct daemon daemon = {.config = config, .signals = -1};
+    struct daemon daemon = {.config = config, .db.lock = -1};
+    bool needless = false;
 
     if (!confinement_begin(config, err))
         return false;
+    memset(daemon.gateway.fds, -1, sizeof(daemon.gateway.fds));
+    handover_init(&daemon.handover, (struct daemon_parts){.config = config,
+                                                          .db = &daemon.db,
+                                                          .gateway = &daemon.gateway,
+                                                          .provisions = &daemon.provisions,
+                                                          .retire = stop_following,
+                                                          .context = &daemon});
 
-    bool ok = database_open(&daemon.db, config->state_dir, err) &&
-              gateway_open(&daemon.gateway, config->port, config->workers, err) &&
-              gateway_open_busy(&daemon.gateway, err);
+    bool ok = handover_claim(&daemon.handover, &needless, err) &&
+              (needless || ((handover_is_taking(&daemon.handover) || open_anew(&daemon, err)) &&
+                            serve(&daemon, err)));
 
-    if (ok) {
-        gateway_open_uplink(&daemon.gateway, !config->no_fast_path);
-        ok = serve(&daemon, err);
-        gateway_close(&daemon.gateway);
-    }
+    gateway_close(&daemon.gateway);
     database_close(&daemon.db);
+    handover_free(&daemon.handover);
     confinement_end();
     return ok || need_privilege(err);
 }

@@ -87,11 +87,25 @@ static bool roll_back(struct database *db, struct error *err)
     return sqlite3_get_autocommit(db->handle) || database_run(db, "ROLLBACK", NULL, err);
 }
 
+static bool transact_within(struct database *db, bool (*work)(void *context, struct error *err),
+                            void *context, struct error *err)
+{
+    if (database_run(db, "SAVEPOINT step", NULL, err) && work(context, err) &&
+        database_run(db, "RELEASE step", NULL, err))
+        return true;
+    sqlite3_exec(db->handle, "ROLLBACK TO step; RELEASE step", NULL, NULL, NULL);
+    return false;
+}
+
 bool database_transact(struct database *db, bool (*work)(void *context, struct error *err),
                        void *context, struct error *err)
 {
     struct error ignored;
 
+    if (!db->handle)
+        return fail(err, ERROR_SYSTEM, "the state database is closed");
+    if (db->on_trial)
+        return transact_within(db, work, context, err);
     if (prepared(db, "ROLLBACK", err) && roll_back(db, err) &&
         database_run(db, "BEGIN IMMEDIATE", NULL, err) && work(context, err) &&
         database_run(db, "COMMIT", NULL, err))
@@ -152,14 +166,12 @@ static bool lock_folder(struct database *db, const char *folder, struct error *e
                : fail_errno(err, "cannot use %s for the state", folder);
 }
 
-bool database_open(struct database *db, const char *folder, struct error *err)
+static bool open_file(struct database *db, const char *folder, struct error *err)
 {
     char path[PATH_MAX];
 
-    *db = (struct database){.lock = -1, .statements = MAP_INIT(statement_key)};
+    db->statements = MAP_INIT(statement_key);
     snprintf(path, sizeof(path), "%s/state.db", folder);
-    if (!lock_folder(db, folder, err))
-        return false;
 
     /* SQLite would make the file readable by all; its other files copy this one's mode. */
     int created = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
@@ -174,8 +186,42 @@ bool database_open(struct database *db, const char *folder, struct error *err)
             execute(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", err) &&
             /* A checkpoint waits for the disk, so it comes after 16 MB and not the usual 4. */
             execute(db, "PRAGMA wal_autocheckpoint = 4000", err) &&
+            (!db->on_trial || execute(db, "BEGIN IMMEDIATE", err)) &&
             database_transact(db, migrate, db, err)) ||
            fail_within(err, "%s", path);
+}
+
+bool database_open(struct database *db, const char *folder, struct error *err)
+{
+    *db = (struct database){.lock = -1};
+    return lock_folder(db, folder, err) && open_file(db, folder, err);
+}
+
+bool database_take(struct database *db, const char *folder, int lock, struct error *err)
+{
+    *db = (struct database){.lock = lock, .on_trial = true};
+    return (flock(lock, LOCK_EX | LOCK_NB) == 0 || fail_errno(err, "cannot lock %s", folder)) &&
+           open_file(db, folder, err);
+}
+
+bool database_commit(struct database *db, struct error *err)
+{
+    db->on_trial = false;
+    return execute(db, "COMMIT", err);
+}
+
+/* With no checkpoint, which would wait for the disk. */
+void database_suspend(struct database *db)
+{
+    map_clear(&db->statements, finalize);
+    sqlite3_db_config(db->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_close(db->handle);
+    db->handle = NULL;
+}
+
+bool database_resume(struct database *db, const char *folder, struct error *err)
+{
+    return open_file(db, folder, err);
 }
 
 void database_close(struct database *db)

@@ -9,6 +9,7 @@
 struct database {
     sqlite3 *handle;
     int lock;
+    bool on_trial;         /* between database_take() and database_commit() */
     struct map statements; /* prepared once, by their text */
 };
 
@@ -16,6 +17,15 @@ struct database {
  * them. Call database_close() either way. */
 MUST_USE bool database_open(struct database *db, const char *folder, struct error *err);
 void database_close(struct database *db);
+
+/* For a handover: the daemon that has the file closes it, but keeps the lock, and may resume. */
+void database_suspend(struct database *db);
+MUST_USE bool database_resume(struct database *db, const char *folder, struct error *err);
+
+/* The next opens it with that lock, which it takes. Nothing is kept, not even a new schema, until
+ * database_commit(). */
+MUST_USE bool database_take(struct database *db, const char *folder, int lock, struct error *err);
+MUST_USE bool database_commit(struct database *db, struct error *err);
 
 /* An argument: text if `text` is set, else a number. */
 struct sql_value {

@@ -84,7 +84,7 @@ static bool write_grants(struct database *db, uint32_t owner, const struct view 
     return true;
 }
 
-static json_t *stored_form(const struct view *view)
+json_t *store_form_of(const struct view *view)
 {
     AUTO_JSON json_t *document = view_to_json(view);
 
@@ -97,7 +97,7 @@ static json_t *stored_form(const struct view *view)
 static bool write_view(struct database *db, const struct sandbox *sandbox, const struct view *view,
                        struct error *err)
 {
-    AUTO_FREE char *document = text_of(stored_form(view), err);
+    AUTO_FREE char *document = text_of(store_form_of(view), err);
 
     return document &&
            database_run(db, "REPLACE INTO sandboxes VALUES (?, ?, ?, ?, ?, ?)",

@@ -2,22 +2,15 @@
 
 #include <sys/resource.h>
 
-#include "engine/worker.h"
-
-struct engine {
-    struct loop *loop;
-    struct audit *audit;
-    struct registry *registry;
-    struct dns_cache *cache;
-    struct provisions *provisions;
-    bool started;
-    unsigned worker_count;
-    struct worker workers[];
-};
+#include "engine/internal.h"
 
 static bool prepare(void *context, const struct update *update, struct error *err)
 {
-    return provisions_prepare(((struct engine *)context)->provisions, update, err);
+    struct engine *engine = context;
+    const struct cut_hook *others = &engine->others;
+
+    return provisions_prepare(engine->provisions, update, err) &&
+           (!others->prepare || others->prepare(others->context, update, err));
 }
 
 static void cut(void *context, const struct update *update)
@@ -31,6 +24,8 @@ static void cut(void *context, const struct update *update)
         worker_begin_cut(&engine->workers[i], update);
     for (unsigned i = 0; had_flows && i < engine->worker_count; i++)
         worker_await_cut(&engine->workers[i]);
+    if (engine->others.cut)
+        engine->others.cut(engine->others.context, update);
 }
 
 /* A proxied flow takes two descriptors, and the usual soft limit is 1,024. */
@@ -85,6 +80,36 @@ static bool add_fast_path(struct engine *engine, const struct engine_config *con
            (worker->fast = fast_new(&fast, err)) != NULL;
 }
 
+static unsigned count_workers(const struct engine_config *config)
+{
+    return config->workers ? config->workers : config->gateway->workers;
+}
+
+/* Listeners that were handed over cannot be closed or added to, so workers share them out. */
+static bool add_workers(struct engine *engine, const struct engine_config *config,
+                        struct error *err)
+{
+    const struct gateway *gateway = config->gateway;
+    unsigned count = count_workers(config);
+
+    while (engine->worker_count < count) {
+        struct worker *worker = &engine->workers[engine->worker_count++];
+
+        worker->proxy.kit = &engine->provisions->kit;
+        if (!worker_init(worker, engine->registry, engine->cache, config->dns_servers, err))
+            return false;
+    }
+    for (unsigned i = 0; count && (i < count || i < gateway->workers); i++) {
+        struct worker *worker = &engine->workers[i % count];
+        size_t set = (size_t)(i % gateway->workers) * LISTENER_COUNT;
+
+        if (!worker_listen(worker, &gateway->fds[GATEWAY_LISTENERS + set], err) ||
+            (gateway->has_busy && !worker_listen(worker, &gateway->busy[set], err)))
+            return false;
+    }
+    return true;
+}
+
 static bool assemble(struct engine *engine, const struct engine_config *config, struct error *err)
 {
     const struct gateway *gateway = config->gateway;
@@ -113,18 +138,11 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
     if (!provisions_watch(engine->provisions, engine->registry, err))
         return false;
     registry_set_cut(engine->registry, (struct cut_hook){engine, prepare, cut});
-    while (engine->worker_count < gateway->workers) {
-        unsigned i = engine->worker_count++;
-
-        engine->workers[i].proxy.kit = &engine->provisions->kit;
-        if (!worker_init(&engine->workers[i], engine->registry, engine->cache, config->dns_servers,
-                         err) ||
-            !worker_listen(&engine->workers[i],
-                           &gateway->fds[GATEWAY_LISTENERS + i * LISTENER_COUNT], err) ||
-            (gateway->has_busy &&
-             !worker_listen(&engine->workers[i], &gateway->busy[(size_t)i * LISTENER_COUNT], err)))
-            return false;
-    }
+    engine->gateway = gateway;
+    sem_init(&engine->parked, 0, 0);
+    sem_init(&engine->unparked, 0, 0);
+    if (!add_workers(engine, config, err))
+        return false;
     if (gateway->fast.queue != QUEUE_BY_NOTHING)
         return add_fast_path(engine, config, err);
     return !config->ruleset.relay ||
@@ -134,7 +152,7 @@ static bool assemble(struct engine *engine, const struct engine_config *config, 
 struct engine *engine_new(const struct engine_config *config, struct error *err)
 {
     struct engine *engine =
-        calloc(1, sizeof(*engine) + (config->gateway->workers + 1) * sizeof(struct worker));
+        calloc(1, sizeof(*engine) + (count_workers(config) + 1) * sizeof(struct worker));
 
     if (engine ? assemble(engine, config, err) : fail_memory(err))
         return engine;
@@ -150,23 +168,43 @@ bool engine_open_doors(struct engine *engine, struct sandbox *sandbox, const str
     return (worker->doors = doors_new(&worker->proxy, sandbox, doors, count, source, err)) != NULL;
 }
 
-bool engine_start(struct engine *engine, struct error *err)
+void engine_add_cut(struct engine *engine, struct cut_hook hook)
 {
-    bool ok = engine->started = registry_start(engine->registry, err);
-    struct fast *fast = engine->workers[engine->worker_count - 1].fast;
+    engine->others = hook;
+}
 
-    ok = ok && (!fast || fast_restore(fast, err));
+bool engine_install(struct engine *engine, struct error *err)
+{
+    struct fast *fast = engine_last_worker(engine)->fast;
+
+    if (fast)
+        fast_clear_queue(fast);
+    engine->started = registry_start(engine->registry, err);
+    return engine->started && (!fast || fast_restore(fast, err));
+}
+
+bool engine_run(struct engine *engine, struct error *err)
+{
+    bool ok = true;
+
     for (unsigned i = 0; ok && i < engine->worker_count; i++)
         ok = worker_start(&engine->workers[i], err);
     return ok;
+}
+
+void engine_stop(struct engine *engine)
+{
+    for (unsigned i = 0; engine && !engine->stopped && i < engine->worker_count; i++)
+        worker_stop(&engine->workers[i]);
+    if (engine)
+        engine->stopped = true;
 }
 
 void engine_free(struct engine *engine)
 {
     if (!engine)
         return;
-    for (unsigned i = 0; i < engine->worker_count; i++)
-        worker_stop(&engine->workers[i]);
+    engine_stop(engine);
     if (engine->started) {
         MAP_FOREACH(struct sandbox, sandbox, registry_sandboxes(engine->registry))
             share_refresh(sandbox);

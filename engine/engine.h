@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "engine/gateway.h"
 #include "engine/provisions.h"
 #include "proxy/door.h"
@@ -15,6 +16,7 @@ struct engine;
 struct engine_config {
     struct loop *loop;
     const struct gateway *gateway;
+    unsigned workers;              /* 0 for one to each set of the gateway's listeners */
     struct provisions *provisions; /* open */
     struct audit_config audit;
     struct ruleset_config ruleset; /* its port and fast path are taken from the gateway */
@@ -29,7 +31,18 @@ struct engine_config {
 
 /* Nothing is enforced until engine_start(); attach the sandboxes of a stored state before that. */
 MUST_USE struct engine *engine_new(const struct engine_config *config, struct error *err);
-MUST_USE bool engine_start(struct engine *engine, struct error *err);
+
+/* The first installs the rules, and the second starts the workers. */
+MUST_USE bool engine_install(struct engine *engine, struct error *err);
+MUST_USE bool engine_run(struct engine *engine, struct error *err);
+
+MUST_USE static inline bool engine_start(struct engine *engine, struct error *err)
+{
+    return engine_install(engine, err) && engine_run(engine, err);
+}
+
+/* For flows that others carry: each update waits for this hook too. */
+void engine_add_cut(struct engine *engine, struct cut_hook hook);
 
 /* At most once, before engine_start(). The doors and the source are borrowed. */
 MUST_USE bool engine_open_doors(struct engine *engine, struct sandbox *sandbox,
@@ -40,3 +53,23 @@ MUST_USE bool engine_open_doors(struct engine *engine, struct sandbox *sandbox,
 void engine_free(struct engine *engine);
 
 struct registry *engine_registry(const struct engine *engine);
+
+/* Ends the workers and their flows ahead of engine_free(). Takes NULL too. */
+void engine_stop(struct engine *engine);
+
+/* A handover's steps (pause.c). Open flows go on through all of them. */
+
+/* Stops reading the listeners. Returns whether every query and visit has had its answer. */
+bool engine_settle(struct engine *engine);
+
+/* Gives up on those that have not, and holds the fast path still. */
+void engine_freeze(struct engine *engine);
+
+/* What the fast path still watches; and its adoption, just before engine_run(). */
+json_t *engine_handshakes(struct engine *engine);
+void engine_adopt_handshakes(struct engine *engine, const json_t *handshakes);
+
+/* Either the rules are put back and it goes on, or it lets go of the kernel for good. */
+MUST_USE bool engine_reinstall(struct engine *engine, struct error *err);
+void engine_resume(struct engine *engine);
+void engine_retire(struct engine *engine);

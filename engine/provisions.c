@@ -115,11 +115,18 @@ bool provisions_follow_file(struct provisions *provisions, struct secret *secret
     return read_file(provisions, &file, NULL, err);
 }
 
+void provisions_note_change(const struct provisions *provisions, const char *secret)
+{
+    if (provisions->watcher.changed)
+        provisions->watcher.changed(provisions->watcher.context, secret);
+}
+
 static void announce(const struct provisions *provisions, const struct secret *secret,
                      const char *action)
 {
     char change[ID_MAX + 64];
 
+    provisions_note_change(provisions, secret->name.text);
     snprintf(change, sizeof(change), "{\"name\":\"%s\",\"source\":\"file\"}", secret->name.text);
     registry_admin_event(provisions->registry, NULL, "weir", action, change);
 }
@@ -159,4 +166,10 @@ bool provisions_watch(struct provisions *provisions, struct registry *registry, 
            ((provisions->poll = event_new(base, -1, EV_PERSIST, on_poll, provisions)) &&
             timer_start(provisions->poll, POLL_MS)) ||
            fail_memory(err);
+}
+
+void provisions_stop_watching(struct provisions *provisions)
+{
+    event_release(provisions->poll);
+    provisions->poll = NULL;
 }

@@ -18,6 +18,12 @@ struct secret_file {
     unsigned failures; /* in a row */
 };
 
+/* Told of each secret that has been set or removed, before anyone else is. */
+struct secret_watcher {
+    void *context;
+    void (*changed)(void *context, const char *name);
+};
+
 /* A zeroed one is empty. It must not move once it is open. */
 struct provisions {
     struct inspection_kit kit;
@@ -25,6 +31,7 @@ struct provisions {
     ARRAY(struct secret_file) files;
     struct registry *registry;
     struct event *poll;
+    struct secret_watcher watcher;
     bool untrusted; /* the only sandbox was started without the CA */
 };
 
@@ -59,6 +66,9 @@ MUST_USE bool provisions_follow_file(struct provisions *provisions, struct secre
 /* Starts to follow the files, on the registry's loop. */
 MUST_USE bool provisions_watch(struct provisions *provisions, struct registry *registry,
                                struct error *err);
+
+void provisions_stop_watching(struct provisions *provisions);
+void provisions_note_change(const struct provisions *provisions, const char *secret);
 
 /* Fails at the first secret or handler that the stack names and cannot have, or if it needs
  * a CA that the sandbox cannot trust. */

@@ -19,7 +19,7 @@ struct worker {
         enum listener kind;
         int fd;
         struct event *event;
-    } listeners[2 * LISTENER_COUNT];
+    } listeners[2 * LISTENER_COUNT * WORKERS_MAX];
     size_t listener_count;
     pthread_t thread;
     bool running;

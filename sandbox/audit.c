@@ -26,7 +26,7 @@ struct audit {
     struct audit_counts counts;
     struct loop *waiting_loop;
     struct task *waiting;
-    bool reopen, closing;
+    bool reopen, closing, held, writing;
 
     /* The writer's. */
     pthread_t writer;
@@ -49,31 +49,33 @@ static void count(struct audit_counts *counts, const struct audit_event *event)
         counts->denials[event->verdict.code]++;
 }
 
+static struct stored *store(const struct audit_record *record)
+{
+    size_t id_size = strlen(record->sandbox) + 1, len = record->line.len;
+    struct stored *stored = malloc(sizeof(*stored) + SEQ_ROOM + len + id_size);
+
+    if (stored) {
+        char *rest = memcpy(stored->text + SEQ_ROOM, record->line.data, len);
+
+        stored->record = *record;
+        stored->record.sandbox = memcpy(rest + len, record->sandbox, id_size);
+        stored->record.line = span_of(rest, len);
+    }
+    return stored;
+}
+
 static struct stored *render(const struct audit_event *event)
 {
     char buffer[EVENT_LINE_MAX];
     struct writer line = writer_of(buffer, sizeof(buffer));
-    const char *sandbox = event->sandbox ? event->sandbox : "";
-    size_t id_size = strlen(sandbox) + 1;
-    int64_t wall = clock_wall();
+    struct audit_record record = {.wall = clock_wall(),
+                                  .kind = event->kind,
+                                  .outcome = event->verdict.outcome,
+                                  .sandbox = event->sandbox ? event->sandbox : ""};
 
-    event_write(event, wall, &line);
-
-    struct stored *stored =
-        line.overflow ? NULL : malloc(sizeof(*stored) + SEQ_ROOM + line.len + id_size);
-
-    if (stored) {
-        char *rest = memcpy(stored->text + SEQ_ROOM, buffer, line.len);
-
-        stored->record = (struct audit_record){
-            .wall = wall,
-            .kind = event->kind,
-            .outcome = event->verdict.outcome,
-            .sandbox = memcpy(rest + line.len, sandbox, id_size),
-            .line = span_of(rest, line.len),
-        };
-    }
-    return stored;
+    event_write(event, record.wall, &line);
+    record.line = writer_span(&line);
+    return line.overflow ? NULL : store(&record);
 }
 
 /* Numbers the record, and returns the one that it pushes out. */
@@ -110,6 +112,19 @@ void audit_add(struct audit *audit, const struct audit_event *event, bool keep)
     if (stored)
         stored = enter(audit, stored);
     else if (keep)
+        audit->counts.lost++;
+    pthread_mutex_unlock(&audit->lock);
+    free(stored);
+}
+
+void audit_add_copy(struct audit *audit, const struct audit_record *record)
+{
+    struct stored *stored = store(record);
+
+    pthread_mutex_lock(&audit->lock);
+    if (stored)
+        stored = enter(audit, stored);
+    else
         audit->counts.lost++;
     pthread_mutex_unlock(&audit->lock);
     free(stored);
@@ -226,15 +241,17 @@ static bool await_work(struct audit *audit)
     struct timespec retry = seconds_from_now(RETRY_SECONDS);
 
     pthread_mutex_lock(&audit->lock);
+    audit->writing = false;
     while (!audit->closing && audit->failing &&
            pthread_cond_timedwait(&audit->changed, &audit->lock, &retry) == 0)
         continue;
-    while (!audit->closing && !audit->reopen && audit->written == audit->last)
+    while (!audit->closing && (audit->held || (!audit->reopen && audit->written == audit->last)))
         pthread_cond_wait(&audit->changed, &audit->lock);
 
     bool open = !audit->closing, reopen = audit->reopen;
 
     audit->reopen = false;
+    audit->writing = !audit->held;
     pthread_mutex_unlock(&audit->lock);
     if (reopen)
         logfile_close(&audit->file);
@@ -248,7 +265,7 @@ static void *write_file(void *context)
     while (await_work(audit))
         if (write_some(audit) && audit->out.len < WRITE_BYTES)
             usleep(GATHER_US);
-    while (write_some(audit))
+    while (audit->writing && write_some(audit))
         continue;
     return NULL;
 }
@@ -278,6 +295,7 @@ struct audit *audit_open(const struct audit_config *config, struct error *err)
     }
     audit->config = *config;
     audit->first = 1;
+    audit->held = config->held;
     audit->file = (struct logfile){
         .path = config->path, .max_bytes = config->max_bytes, .keep = config->keep, .fd = -1};
     pthread_mutex_init(&audit->lock, NULL);
@@ -300,6 +318,43 @@ static void signal_writer(struct audit *audit, bool *flag)
 void audit_reopen(struct audit *audit)
 {
     signal_writer(audit, &audit->reopen);
+}
+
+bool audit_hold(struct audit *audit, uint64_t *written, struct error *err)
+{
+    int64_t deadline = clock_now() + CLOSE_SECONDS * 1000L;
+    bool writing;
+
+    signal_writer(audit, &audit->held);
+    do {
+        pthread_mutex_lock(&audit->lock);
+        if (!(writing = audit->writing))
+            *written = audit->written;
+        pthread_mutex_unlock(&audit->lock);
+    } while (writing && clock_now() < deadline && usleep(GATHER_US / 5) == 0);
+    return !writing || fail(err, ERROR_SYSTEM, "the audit log is stalled");
+}
+
+void audit_release(struct audit *audit)
+{
+    pthread_mutex_lock(&audit->lock);
+    audit->held = false;
+    pthread_cond_signal(&audit->changed);
+    pthread_mutex_unlock(&audit->lock);
+}
+
+bool audit_continue(struct audit *audit, uint64_t last, uint64_t written)
+{
+    pthread_mutex_lock(&audit->lock);
+    bool fits = audit->first > audit->last && audit->last <= written;
+
+    if (fits) {
+        audit->first = last + 1;
+        audit->last = last;
+        audit->written = written;
+    }
+    pthread_mutex_unlock(&audit->lock);
+    return fits;
 }
 
 void audit_close(struct audit *audit)

@@ -15,6 +15,7 @@ struct audit_config {
     uint64_t max_bytes;
     unsigned keep;
     size_t ring; /* the number of events kept in memory */
+    bool held;   /* from the start, as by audit_hold() */
 
     /* Sees each event on the thread that adds it, and must not block. May be NULL. */
     void (*observe)(void *context, const struct audit_event *event);
@@ -51,6 +52,17 @@ struct audit_record {
  */
 uint64_t audit_read(struct audit *audit, uint64_t after, size_t limit,
                     bool (*visit)(void *context, const struct audit_record *record), void *context);
+
+/* For a handover. While the log is held nothing goes to its file, even when it is closed.
+ * `*written` is the number of the last event there. */
+MUST_USE bool audit_hold(struct audit *audit, uint64_t *written, struct error *err);
+void audit_release(struct audit *audit);
+
+/* Has a held, empty log go on from another's `last` number. Fails if its file is further on. */
+MUST_USE bool audit_continue(struct audit *audit, uint64_t last, uint64_t written);
+
+/* Logs another daemon's event, with the next number. Its line starts after its own number. */
+void audit_add_copy(struct audit *audit, const struct audit_record *record);
 
 /* The number of the newest record. */
 uint64_t audit_last(struct audit *audit);

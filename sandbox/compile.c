@@ -223,7 +223,8 @@ bool update_compile(struct update *update, struct error *err)
             err->kind = ERROR_CONFLICT;
             return fail_within(err, "that would break sandbox %s", change->sandbox->id.text);
         }
-        if (view && is_revised(update, change, i >= asked, followers_change))
+        if (view && !update->registry->retired &&
+            is_revised(update, change, i >= asked, followers_change))
             view->revision++;
     }
     return true;

@@ -18,7 +18,7 @@ struct registry {
     struct store_hooks store;
     struct cut_hook cut;
     struct firewall *firewall;
-    bool started;
+    bool started, retired;
 
     struct map sandboxes, policies, lists, links, asks;
     struct mandate *mandate;

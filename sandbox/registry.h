@@ -101,6 +101,17 @@ MUST_USE bool registry_start(struct registry *registry, struct error *err);
 /* Leaves the kernel's rules in force. The workers must have stopped. Takes NULL too. */
 void registry_free(struct registry *registry);
 
+/* The same as registry_start() does to the kernel, once more. */
+MUST_USE bool registry_reinstall(struct registry *registry, struct error *err);
+
+/* While the loop stands still: cuts the flows of grants that have ended `since`. Returns the time.
+ */
+int64_t registry_cut_lapsed(struct registry *registry, int64_t since);
+
+/* Another daemon has the kernel and the store from now on. Only transient updates work, and the
+ * views that they bring keep their revisions. */
+void registry_retire(struct registry *registry);
+
 void registry_set_store(struct registry *registry, struct store_hooks hooks);
 void registry_set_cut(struct registry *registry, struct cut_hook hook);
 

@@ -32,7 +32,7 @@ static void announce(struct registry *registry, struct tampering seen)
     registry_admin_event(registry, NULL, "weir", "repair", line);
 }
 
-static bool install_sealed(struct registry *registry, struct error *err)
+bool registry_reinstall(struct registry *registry, struct error *err)
 {
     struct error ignored; /* all that is lost is a line in the next start's log */
 
@@ -58,7 +58,7 @@ void repair_if_needed(struct registry *registry)
     if (!seen.what && !(seen.unsure && clock_now() >= registry->host.repaired + DOUBT_PAUSE_MS))
         return;
     vigil->heard = (struct tampering){0};
-    if (install_sealed(registry, &err)) {
+    if (registry_reinstall(registry, &err)) {
         announce(registry, seen);
     } else {
         log_line("weir's nftables tables were changed, and cannot be put back: %s", err.message);
@@ -90,7 +90,7 @@ bool repair_start(struct registry *registry, struct error *err)
                   loop_watch(registry->config.loop, vigil->fd, on_news, registry)))
             return fail_memory(err);
     }
-    if (!install_sealed(registry, err))
+    if (!registry_reinstall(registry, err))
         return false;
     if (found == SEAL_BROKEN)
         announce(registry, (struct tampering){.what = "changed a table while weir was down"});

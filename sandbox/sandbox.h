@@ -53,6 +53,11 @@ struct view *sandbox_view(struct sandbox *sandbox);
 MUST_USE bool sandbox_take(struct sandbox *sandbox, enum quota quota);
 void sandbox_give_back(struct sandbox *sandbox, enum quota quota);
 
+static inline bool sandbox_has_proxied_flows(const struct sandbox *sandbox)
+{
+    return sandbox->quotas.used[QUOTA_FLOWS] > 0;
+}
+
 /* Logs the event, within the sandbox's rate, and adds who it is. `view` may be NULL. */
 void sandbox_emit(struct sandbox *sandbox, const struct view *view, struct audit_event *event);
 

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -43,42 +42,27 @@ static bool is_for_command(const struct supervisor *supervisor, const struct sig
     return (pid_t)info->ssi_pid != supervisor->command && (pid_t)info->ssi_pid != getpid();
 }
 
-static void on_signal(int fd, short what, void *context)
+static void on_signal(void *context, const struct signalfd_siginfo *info)
 {
     struct supervisor *supervisor = context;
-    struct signalfd_siginfo info;
 
-    (void)what;
-    while (read(fd, &info, sizeof(info)) == sizeof(info)) {
-        if (info.ssi_signo == SIGCHLD)
-            reap(supervisor);
-        else if (supervisor->command && is_for_command(supervisor, &info))
-            kill(supervisor->command, (int)info.ssi_signo);
-    }
+    if (info->ssi_signo == SIGCHLD)
+        reap(supervisor);
+    else if (supervisor->command && is_for_command(supervisor, info))
+        kill(supervisor->command, (int)info->ssi_signo);
 }
 
 bool supervisor_start(struct supervisor *supervisor, struct loop *loop, struct error *err)
 {
-    sigset_t taken;
-
-    *supervisor = (struct supervisor){.loop = loop};
-    sigemptyset(&taken);
-    for (size_t i = 0; i < ARRAY_LEN(TAKEN); i++)
-        sigaddset(&taken, TAKEN[i]);
+    *supervisor = (struct supervisor){.loop = loop, .signals = {on_signal, supervisor, NULL}};
     signal(SIGCHLD, SIG_DFL);
     signal(SIGTTOU, SIG_IGN); /* a shell under us takes the terminal, and we still report to it */
-    sigprocmask(SIG_BLOCK, &taken, NULL);
-    supervisor->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
-    return (supervisor->signals >= 0 &&
-            (supervisor->event = loop_watch(loop, supervisor->signals, on_signal, supervisor))) ||
-           fail_errno(err, "cannot watch for signals");
+    return loop_watch_signals(loop, &supervisor->signals, TAKEN, ARRAY_LEN(TAKEN), err);
 }
 
 void supervisor_stop(struct supervisor *supervisor)
 {
-    event_release(supervisor->event);
-    if (supervisor->loop)
-        close_fd(&supervisor->signals);
+    signal_watch_end(&supervisor->signals);
 }
 
 /* A child's id is ours until we reap it, so none of these can have become another process. */

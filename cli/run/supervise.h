@@ -7,8 +7,7 @@ struct supervisor {
     struct loop *loop;
     pid_t command; /* set it before the loop runs */
     int status;    /* as from waitpid(), once the loop has stopped */
-    int signals;
-    struct event *event;
+    struct signal_watch signals;
 };
 
 /* Stops the loop when the command ends. */

@@ -1,4 +1,5 @@
 #include <event2/listener.h>
+#include <fcntl.h>
 #include <signal.h>
 
 #include "base/clock.h"
@@ -47,6 +48,7 @@ static bool open_door(struct door *door, int fd, struct error *err)
         evconnlistener_free(listener);
         return fail_memory(err);
     }
+    door->listener = listener;
     evconnlistener_set_error_cb(listener, pause_accepting);
     connections_serve(door);
     return true;
@@ -66,10 +68,28 @@ static void survive_broken_pipes(void)
         sigaction(SIGPIPE, &(struct sigaction){.sa_handler = on_broken_pipe}, NULL);
 }
 
+/* A copy of a listener that was handed over, or else -1. */
+static int inherited(const struct api *api, bool tls)
+{
+    return api->config.listeners ? fcntl(api->config.listeners[tls], F_DUPFD_CLOEXEC, 0) : -1;
+}
+
+static bool open_local(struct api *api, struct error *err)
+{
+    int fd = inherited(api, false);
+
+    return open_door(&api->local, fd >= 0 ? fd : listen_unix(&api->config, &api->socket_file, err),
+                     err);
+}
+
 static bool open_remote(struct api *api, struct error *err)
 {
-    return (api->remote.tls = tls_open(&api->config, err)) &&
-           open_door(&api->remote, listen_tcp(&api->config.listen, err), err);
+    if (!(api->remote.tls = tls_open(&api->config, err)))
+        return false;
+
+    int fd = inherited(api, true);
+
+    return open_door(&api->remote, fd >= 0 ? fd : listen_tcp(&api->config.listen, err), err);
 }
 
 struct api *api_open(const struct api_config *config, struct error *err)
@@ -87,8 +107,7 @@ struct api *api_open(const struct api_config *config, struct error *err)
     survive_broken_pipes();
 
     /* The socket comes last: to those who wait for it, it means that all is ready. */
-    if ((!config->listen.port || open_remote(api, err)) &&
-        open_door(&api->local, listen_unix(config, &api->socket_file, err), err))
+    if ((!config->listen.port || open_remote(api, err)) && open_local(api, err))
         return api;
     api_close(api);
     return NULL;

@@ -3,6 +3,7 @@
 
 #include <netinet/tcp.h>
 
+#include "base/clock.h"
 #include "control/api/reply.h"
 #include "control/api/routes.h"
 #include "control/console/files.h"
@@ -127,6 +128,8 @@ void intake_start(struct connection *conn)
 
     json_decref(conn->request.query);
     conn->request = (struct request){.api = api, .registry = api->config.registry};
+    conn->has_asked = conn->head.len > 0;
+    conn->idle_since = clock_now();
     conn->head = (struct head){0};
     connection_enter(conn, PHASE_HEAD, conn->list == &api->strangers ? HEAD_SECONDS : IDLE_SECONDS);
     if (!screen(conn, &conn->refusal))

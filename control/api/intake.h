@@ -26,6 +26,8 @@ struct connection {
     TAILQ_ENTRY(connection) link;
 
     enum phase phase;
+    int64_t idle_since;
+    bool has_asked;
     struct event *wake; /* the deadline, or a step that must wait until evhttp has returned */
     struct evbuffer *held;
     bool moving; /* input goes back from `held` */

@@ -36,6 +36,8 @@ static const char *phrase_of(unsigned status)
 
 void reply_send(struct request *request, unsigned status)
 {
+    if (request->api->paused)
+        (void)!reply_header(request, "Connection", "close");
     request->api->answers[status]++;
     evhttp_send_reply(request->http, (int)status, phrase_of(status), NULL);
 }

@@ -81,6 +81,7 @@ bool put_secret(struct request *request, struct error *err)
     }
     if (!secrets_put(secrets, secret, err))
         return false;
+    provisions_note_change(request->api->config.provisions, secret->name.text);
     request_log(request, NULL, "put_secret", summary(secret));
     return reply_json(request, status, summary(secret), err);
 }
@@ -95,6 +96,7 @@ bool delete_secret(struct request *request, struct error *err)
     if (!check_ours(secret, err) || (state_dir && !secret_store_delete(state_dir, name, err)))
         return false;
     secrets_remove(secrets_of(request), name);
+    provisions_note_change(request->api->config.provisions, name);
     request_log(request, NULL, "delete_secret", json_pack("{s:s}", "name", name));
     reply_send(request, 204);
     return true;

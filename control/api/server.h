@@ -15,7 +15,8 @@
 struct door {
     struct api *api;
     struct evhttp *http;
-    struct tls *tls; /* NULL for the Unix socket */
+    struct evconnlistener *listener; /* evhttp's */
+    struct tls *tls;                 /* NULL for the Unix socket */
 };
 
 struct connection_list {
@@ -36,7 +37,7 @@ struct api {
     size_t stream_count;
     struct task events_ready;
     struct event *pump;
-    bool awaits_events, closing;
+    bool awaits_events, closing, paused;
 
     uint64_t answers[STATUS_COUNT];
     uint64_t changes; /* that requests have made */

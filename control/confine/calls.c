@@ -60,7 +60,7 @@ static const char DAEMON[] =
     "open openat stat lstat fstat newfstatat stat64 lstat64 fstat64 fstatat64 statx fstatfs "
     "statfs access faccessat faccessat2 readlink readlinkat getdents64 mkdir mkdirat rename "
     "renameat renameat2 unlink unlinkat fsync fdatasync msync ftruncate ftruncate64 fallocate "
-    "flock fchmod fchown fchown32 "
+    "memfd_create flock fchmod fchown fchown32 "
     /* Sockets. */
     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt "
     "send recv sendto recvfrom sendmmsg recvmmsg"

@@ -69,7 +69,7 @@ static void save_confirmed(struct fleet *fleet, int64_t confirmed)
 {
     struct error err;
 
-    if (confirmed != fleet->saved &&
+    if (confirmed != fleet->saved && fleet->config.db->handle &&
         !database_run(fleet->config.db, "UPDATE fleet SET confirmed = ?",
                       SQL_ARGS(SQL_NUMBER(clock_wall() - (clock_now() - confirmed))), &err))
         log_line("%s", err.message);

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Enables and starts nothing. After an upgrade it restarts what runs; the rules stay meanwhile.
+# Enables and starts nothing. After an upgrade a new daemon takes over, or else is restarted.
 set -e
 [ "$1" = configure ] || exit 0
 
@@ -11,7 +11,14 @@ fi
 if [ -d "${DPKG_ROOT:-}/run/systemd/system" ]; then
     systemctl daemon-reload || true
     if [ -n "${2:-}" ]; then
-        systemctl try-restart @UNITS@ ||
+        units="@UNITS@"
+        before=$(systemctl show --value -p MainPID weir.service || true)
+        if [ "${before:-0}" != 0 ] && systemctl reload weir.service &&
+            [ "$(systemctl show --value -p MainPID weir.service)" != "$before" ]; then
+            units=$(echo "$units" | sed 's/weir\.service//')
+        fi
+        # shellcheck disable=SC2086
+        systemctl try-restart $units ||
             echo "weir: the restart failed; the rules stay in force. See: journalctl -u weir" >&2
     fi
 fi

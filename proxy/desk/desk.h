@@ -23,3 +23,6 @@ void desk_serve(struct desk *desk, struct loop *loop, struct sandbox *sandbox, i
 
 /* Ends the visits of one sandbox, or with NULL of all. Some are freed by a task on the loop. */
 void desk_close(struct desk *desk, const struct sandbox *only);
+
+/* Has the visits that wait for an approver answered now, as if their time were up. */
+void desk_hurry(struct desk *desk);

@@ -170,3 +170,10 @@ void desk_close(struct desk *desk, const struct sandbox *only)
             end(visit);
     }
 }
+
+void desk_hurry(struct desk *desk)
+{
+    for (struct visit *visit = LIST_FIRST(&desk->visits); visit; visit = LIST_NEXT(visit, link))
+        if (visit->phase == VISIT_WATCHING)
+            ask_stop_waiting(visit->sandbox, &visit->watch);
+}

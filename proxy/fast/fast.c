@@ -2,13 +2,15 @@
 #include "proxy/fast/internal.h"
 
 #define BATCHES_PER_WAKE 16
+#define BATCHES_TO_CLEAR 4096
 
-static bool take_over(struct fast *fast, struct lodger *lodger, const struct handshake *handshake)
+struct passage *passage_begin(struct fast *fast, struct lodger *lodger,
+                              const struct handshake *handshake)
 {
     struct ledger_entry *entry = ledger_take(&fast->ledger);
 
     if (!entry)
-        return false;
+        return NULL;
     entry->course = (struct course){handshake->client.at, handshake->server.at};
 
     struct passage *passage = passage_new(fast, lodger, entry);
@@ -16,10 +18,10 @@ static bool take_over(struct fast *fast, struct lodger *lodger, const struct han
     if (!passage)
         ledger_give(&fast->ledger, entry);
     else if (passage->counted && watch_start(passage, handshake))
-        return true;
+        return passage;
     else
         passage_free(passage);
-    return false;
+    return NULL;
 }
 
 /* The kernel has forgotten the connection that had these ports, or has never taken it in. Returns
@@ -46,7 +48,7 @@ static struct queue_verdict take_syn(struct fast *fast, struct passage *old,
     struct handshake handshake;
     bool taken = lodger && handshake_begin(&handshake, syn) &&
                  choice_takes(fast, lodger, &syn->destination) &&
-                 take_over(fast, lodger, &handshake);
+                 passage_begin(fast, lodger, &handshake);
 
     sandbox_unref(sandbox);
     return taken ? ORDER(MARK_WATCHED) : PASS_IT;
@@ -71,6 +73,8 @@ static struct queue_verdict on_packet(void *context, enum queue_kind kind,
     enum direction direction;
     struct passage *passage = passage_find(fast, segment, &direction);
 
+    if (fast->clearing)
+        return kind == QUEUE_NEW ? PASS_IT : DROP_IT;
     if (kind == QUEUE_NEW)
         return take_syn(fast, direction == OUTWARD ? passage : NULL, segment);
     if (!passage)
@@ -88,6 +92,14 @@ static void on_readable(int fd, short what, void *context)
     (void)what;
     for (int i = 0; i < BATCHES_PER_WAKE && queue_read(fast->queue); i++)
         continue;
+}
+
+void fast_clear_queue(struct fast *fast)
+{
+    fast->clearing = true;
+    for (int i = 0; i < BATCHES_TO_CLEAR && queue_read(fast->queue); i++)
+        continue;
+    fast->clearing = false;
 }
 
 struct fast *fast_new(const struct fast_config *config, struct error *err)

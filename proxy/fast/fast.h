@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "dns/server.h"
 #include "nft/inject.h"
 
@@ -31,3 +32,16 @@ void fast_free(struct fast *fast);
 
 /* Judges the sandbox's connections by its present view, and cuts those that are denied. */
 void fast_recheck(struct fast *fast, struct sandbox *sandbox);
+
+/* For a handover, while the loop stands still. */
+
+/* Before the rules are replaced, which drops all that is queued: sends waiting SYNs to the proxy.
+ */
+void fast_clear_queue(struct fast *fast);
+
+/* The connections that are still watched; and their adoption, after fast_restore(). */
+json_t *fast_give_handshakes(const struct fast *fast);
+void fast_take_handshakes(struct fast *fast, const json_t *handshakes);
+
+/* As fast_free(), but it leaves every connection and the ledger alone. */
+void fast_abandon(struct fast *fast);

@@ -6,6 +6,7 @@
  *     name.c     judges a connection's name, and logs
  *     open.c     ends, cuts and restores open connections
  *     table.c    the connections, and their sandboxes
+ *     move.c     hands watched connections to the next daemon
  *     fast.c     hands each packet to one of those
  *
  * A connection stays in the table for as long as the kernel might pass a packet of it unseen.
@@ -97,7 +98,7 @@ struct fast {
     struct event sweep;
 
     struct record records[2];
-    bool has_flowtables;
+    bool has_flowtables, clearing;
     int64_t flowtables_probed;
 };
 
@@ -113,6 +114,10 @@ struct passage *passage_find(const struct fast *fast, const struct segment *segm
 MUST_USE struct passage *passage_new(struct fast *fast, struct lodger *lodger,
                                      struct ledger_entry *entry);
 void passage_free(struct passage *passage);
+
+/* fast.c: starts to watch a connection.  */
+struct passage *passage_begin(struct fast *fast, struct lodger *lodger,
+                              const struct handshake *handshake);
 
 /* choice.c */
 bool choice_takes(struct fast *fast, struct lodger *lodger, const struct endpoint *to);

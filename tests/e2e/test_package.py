@@ -92,7 +92,7 @@ def test_the_package_from_install_to_purge(lab, router, guest, cleanup):
 
     config.write_text("guard: [sb*]\n")
     calls = root.dpkg(f"--install {deb}")[1]
-    assert re.fullmatch(r"daemon-reload\ntry-restart .*weir\.service.*\n", calls)
+    assert re.fullmatch(r"daemon-reload\nshow .*MainPID.*\ntry-restart .*weir\.service.*\n", calls)
     daemon.restart()
     assert fetch(guest, "http://example.com/") and config.read_text() == "guard: [sb*]\n"
 

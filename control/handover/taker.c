@@ -1,0 +1,210 @@
+/* A new daemon's part. */
+#include <errno.h>
+
+#include "base/clock.h"
+#include "control/handover/events.h"
+#include "control/handover/internal.h"
+#include "control/handover/meeting.h"
+#include "control/handover/sockets.h"
+#include "sandbox/memory.h"
+
+#define WAIT_MS 60000 /* the running daemon may be busy with an update, or another handover */
+
+/* Sends the letter, and waits for an answer of one type. ERROR_NOT_FOUND if the other has gone. */
+static bool exchange(struct handover *handover, struct letter *letter, const char *type,
+                     struct message *answer, struct error *err)
+{
+    int64_t deadline = clock_now() + WAIT_MS;
+
+    /* If that fails, the other may still have said why. */
+    if (!link_send(handover->link, letter, deadline, err))
+        deadline = 0;
+
+    enum arrival arrival = link_receive(handover->link, answer, deadline);
+
+    if (message_is(answer, type))
+        return true;
+    if (arrival == ARRIVAL_MESSAGE)
+        error_set(err, ERROR_CONFLICT, "the running weir refuses: %s",
+                  text_in(answer->head, "reason"));
+    else if (arrival == ARRIVAL_BROKEN)
+        error_set(err, ERROR_NOT_FOUND, "the running weir has hung up");
+    else if (deadline)
+        error_set(err, ERROR_SYSTEM, "the running weir does not answer");
+    message_free(answer);
+    return false;
+}
+
+static bool differ(const json_t *ours, const json_t *theirs, const char *key)
+{
+    return !json_equal(json_object_get(ours, key), json_object_get(theirs, key));
+}
+
+static bool check_welcome(const struct config *config, const json_t *welcome, bool *needless,
+                          struct error *err)
+{
+    static const char *const fixed[] = {"port", "socket", "socket_group"};
+    AUTO_JSON json_t *ours = handover_describe(config);
+    const json_t *theirs = json_object_get(welcome, "settings");
+    int64_t version = number_in(welcome, "version");
+
+    if (!ours)
+        return fail_memory(err);
+    if (version < LINK_VERSION_MIN || version > LINK_VERSION)
+        return fail(err, ERROR_CONFLICT, "the running weir speaks another version of the handover");
+    if (config->start.reload && (*needless = !differ(ours, theirs, "files")))
+        return true;
+    if (config->start.reload && differ(ours, theirs, "flags"))
+        return fail(err, ERROR_CONFLICT,
+                    "the running weir has other flags: give ExecReload those of ExecStart");
+    if (json_object_get(theirs, "service") && differ(ours, theirs, "service"))
+        return fail(err, ERROR_CONFLICT, "systemd runs that weir: use `systemctl reload weir`");
+    for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
+        if (differ(ours, theirs, fixed[i]))
+            return fail(err, ERROR_CONFLICT, "a change of %s needs a restart", fixed[i]);
+    return !config->no_fast_path || !json_is_true(json_object_get(welcome, "fast_path")) ||
+           fail(err, ERROR_CONFLICT, "turning fast_path off needs a restart");
+}
+
+static bool greet(struct handover *handover, bool *needless, struct error *err)
+{
+    struct letter letter = letter_of("hello");
+    struct message welcome;
+
+    letter_set(&letter, "min_version", json_integer(LINK_VERSION_MIN));
+    letter_set(&letter, "max_version", json_integer(LINK_VERSION));
+    if (!exchange(handover, &letter, "welcome", &welcome, err))
+        return false;
+
+    bool ok = check_welcome(handover->parts.config, welcome.head, needless, err);
+
+    message_free(&welcome);
+    return ok;
+}
+
+static bool claim(struct handover *handover, struct error *err)
+{
+    const struct config *config = handover->parts.config;
+
+    if (!leash_put_on(&handover->leash, err))
+        return false;
+
+    struct letter letter = letter_of("claim");
+
+    letter_add_fd(&letter, "leash", handover->leash.handle);
+    letter_set(&letter, "timeout", json_integer(config->take_over_timeout));
+    letter_set(&letter, "drain_timeout", json_integer(config->drain_timeout));
+    return exchange(handover, &letter, "estate", &handover->estate, err);
+}
+
+static bool unpack(struct handover *handover, struct error *err)
+{
+    const struct daemon_parts *parts = &handover->parts;
+    const struct config *config = parts->config;
+    struct message *estate = &handover->estate;
+
+    handover->listener = message_take_fd(estate, "handover");
+    handover->api_sockets[0] = message_take_fd(estate, "api");
+    if (config->listen.port &&
+        strcmp(text_in(estate->head, "tls"), endpoint_text(&config->listen).text) == 0)
+        handover->api_sockets[1] = message_take_fd(estate, "api tls");
+    if (!sockets_take(estate, parts->gateway, err))
+        return false;
+    if (parts->gateway->fds[GATEWAY_QUEUE] < 0)
+        gateway_open_uplink(parts->gateway, !config->no_fast_path);
+    return database_take(parts->db, config->state_dir, message_take_fd(estate, "state"), err);
+}
+
+bool handover_claim(struct handover *handover, bool *needless, struct error *err)
+{
+    const struct config *config = handover->parts.config;
+
+    if (!config->start.take_over)
+        return true;
+    if ((handover->link = meeting_connect(config->state_dir, err)) >= 0 &&
+        greet(handover, needless, err) && (*needless || claim(handover, err)))
+        return *needless || unpack(handover, err) || fail_within(err, "cannot take over");
+    leash_take_off(&handover->leash);
+    close_fd(&handover->link);
+    /* With nobody there, this is a start like any other. */
+    return (err->kind == ERROR_NOT_FOUND && !config->start.reload) ||
+           fail_within(err, "cannot take over");
+}
+
+static bool on_prepare(void *elders, const struct update *update, struct error *err)
+{
+    return elders_note(elders, update, err);
+}
+
+static void on_cut(void *elders, const struct update *update)
+{
+    elders_tell(elders, update);
+}
+
+static void on_secret(void *elders, const char *name)
+{
+    elders_tell_secret(elders, name);
+}
+
+void handover_join(struct handover *handover, struct engine *engine)
+{
+    struct daemon_parts *parts = &handover->parts;
+    const struct registry_config *made = registry_config(engine_registry(engine));
+    struct audit *audit = made->audit;
+    const json_t *head = handover->estate.head;
+
+    parts->engine = engine;
+    parts->registry = engine_registry(engine);
+    parts->loop = made->loop;
+    elders_init(&handover->elders, parts->registry, parts->provisions->kit.secrets);
+    engine_add_cut(parts->engine, (struct cut_hook){&handover->elders, on_prepare, on_cut});
+    parts->provisions->watcher = (struct secret_watcher){&handover->elders, on_secret};
+    if (head && audit_continue(audit, (uint64_t)number_in(head, "after"),
+                               (uint64_t)number_in(head, "written")))
+        events_take(&handover->estate, audit);
+}
+
+bool handover_install(struct handover *handover, struct error *err)
+{
+    const struct daemon_parts *parts = &handover->parts;
+    const json_t *memory = json_object_get(handover->estate.head, "memory");
+
+    if (!engine_install(parts->engine, err))
+        return false;
+    if (memory)
+        memory_from_json(parts->registry, memory);
+    return true;
+}
+
+/* If the old daemon has died meanwhile, this one has all that it needs. */
+static bool succeed(struct handover *handover, struct error *err)
+{
+    const struct daemon_parts *parts = &handover->parts;
+
+    if (!database_commit(parts->db, err))
+        return false;
+
+    struct letter letter = letter_of("serving");
+
+    leash_take_off(&handover->leash);
+    if (!link_send(handover->link, &letter, clock_now() + REPLY_MS, err) && err->number != EPIPE &&
+        err->number != ECONNRESET)
+        return false;
+    api_own(parts->api);
+    audit_release(registry_config(parts->registry)->audit);
+    engine_adopt_handshakes(parts->engine, json_object_get(handover->estate.head, "handshakes"));
+    return true;
+}
+
+bool handover_commit(struct handover *handover, struct api *api, struct error *err)
+{
+    bool taking = handover_is_taking(handover);
+
+    handover->parts.api = api;
+    if ((taking && !succeed(handover, err)) || !engine_run(handover->parts.engine, err))
+        return false;
+    if (taking)
+        elders_take(&handover->elders, &handover->estate, take_fd(&handover->link));
+    message_free(&handover->estate);
+    return giver_start(handover, err);
+}

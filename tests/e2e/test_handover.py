@@ -1,0 +1,230 @@
+"""A new daemon takes over from a running one."""
+
+import json
+import os
+import signal
+import socket
+import time
+
+import pytest
+
+from lab.content import GREETING
+from lab.desk import Desk
+from lab.flows import KINDS, PORT, assert_alive, assert_cut, fetch, open_stream
+from lab.inspection import HOST, Inspected
+from lab.network import RAW
+from lab.node import children
+from lab.tls import client_hello
+from lab.wait import TIMEOUT, wait_for
+from test_serve_restart import meanwhile
+
+PROXIED = KINDS["proxied"]
+
+
+def launch(daemon, *flags):
+    """Starts a new process beside the one that serves, which stays daemon.process."""
+    old, kept = daemon.process, daemon.flags
+    daemon.flags = [*kept, "--take-over", *flags]
+    new = daemon.launch()
+    daemon.process, daemon.flags = old, kept
+    return new
+
+
+def take_over(daemon, *flags):
+    """Returns the old process."""
+    daemon.call("GET", "/v1/status")
+    old, starts = daemon.process, daemon.stderr.count("enforcing for")
+    new = launch(daemon, *flags)
+    wait_for(lambda: daemon.stderr.count("enforcing for") > starts or new.poll(), "the new daemon")
+    assert new.poll() is None, daemon.stderr
+    daemon.process = new
+    return old
+
+
+def assert_one_log(daemon):
+    last = daemon.call("GET", "/v1/status")["last_event"]
+    daemon.wait_for_event(seq=last)
+    numbers = [event["seq"] for event in daemon.events()]
+    assert numbers == list(range(1, len(numbers) + 1)) and not daemon.events(kind="lost")
+
+
+def test_nothing_fails_across_upgrades(serve, guest):
+    daemon = serve(config={"fast_path": "on", "workers": 2})
+    daemon.attach(guest, "example.com")
+
+    def get(url):
+        def step():
+            assert fetch(guest, url) == GREETING
+        return step
+
+    def call():
+        daemon.revoke(guest, daemon.grant(guest, "example.org"))
+        time.sleep(0.01)
+
+    with meanwhile(get("https://example.com/")), meanwhile(get("http://example.com/")):
+        with meanwhile(call):
+            for workers in 1, 3, 2:
+                daemon.config["workers"] = workers
+                assert take_over(daemon).wait(TIMEOUT) == 0
+    assert daemon.events(via="fast") and daemon.events(via="proxy", kind="http")
+    assert_one_log(daemon)
+
+
+def test_old_daemons_drain_and_obey(daemon, guest, new_target):
+    granted, named, listed, timed, kept = (new_target(PORT + i) for i in range(5))
+    daemon.call("PUT", "/v1/policies/web", {"allow": PROXIED.rules(named.port)})
+    daemon.attach(guest, policy={"include": ["web"], "allow": [
+        *PROXIED.rules(kept.port), *PROXIED.rules(listed.port)]})
+    grant = daemon.grant(guest, *PROXIED.rules(granted.port))
+    daemon.grant(guest, *PROXIED.rules(timed.port), name="timed")
+    flows = {each: each.flows(guest, PROXIED) for each in (granted, named, timed, kept)}
+    first = take_over(daemon)
+    assert listed.passes(guest), "the pins have come over"
+    later = listed.flows(guest, PROXIED)
+    second = take_over(daemon)
+    assert_alive(sum(flows.values(), later))
+
+    daemon.revoke(guest, grant)
+    assert_cut(flows[granted], "origin")
+    daemon.call("PUT", "/v1/policies/web", {})
+    assert_cut(flows[named])
+    daemon.grant(guest, *PROXIED.rules(timed.port), name="timed", ttl="1s")
+    daemon.wait_for_event(port=timed.port, cut=True)
+    assert_alive(flows[kept] + later)
+    daemon.call("PUT", "/v1/lists/bad", "example.net\n")
+    daemon.set(guest, allow=["example.net:*"], deny=[{"list": "bad"}])
+    assert_cut(flows[kept] + later)
+    assert [first.wait(TIMEOUT), second.wait(TIMEOUT)] == [0, 0]
+    daemon.wait_for_event(port=granted.port, cut=True)
+    assert_one_log(daemon)
+
+
+@pytest.mark.parametrize("end", ["detach", "ceiling", "limit", "stop", "kill", "silence"])
+def test_what_ends_a_drain(serve, guest, target, new_target, end):
+    daemon = serve(config={"drain_timeout": "200ms" if end == "limit" else "1h"})
+    forwarded = new_target(PORT + 1)
+    daemon.call("PUT", "/v1/policies/none", {"default": "deny"})
+    daemon.attach(guest, *PROXIED.rules(), *KINDS["forwarded"].rules(forwarded.port))
+    flows, kernel = target.flows(guest, PROXIED), forwarded.flows(guest, KINDS["forwarded"])
+    old = take_over(daemon, *["--ceiling", "none"] * (end == "ceiling"))
+    if end == "silence":
+        os.kill(children(old.pid)[0], signal.SIGSTOP)
+    if end in ("detach", "silence"):
+        daemon.detach(guest)
+    elif end in ("stop", "kill"):
+        getattr(daemon, end)()
+    if end == "silence":
+        old.send_signal(signal.SIGCONT)  # nsenter has stopped with its child.
+        assert "did not answer in time" in daemon.stderr
+    assert (old.wait(TIMEOUT) == 0) == (end not in ("kill", "silence"))
+    for flow in flows:
+        flow.assert_silent()
+    if end in ("stop", "kill"):
+        assert_alive(kernel)
+        new_target(PORT + 2).assert_unreached(guest)
+        daemon.start()
+
+
+def test_a_new_daemon_that_fails_leaves_the_old_one_whole(serve, guest, target):
+    daemon = serve(config={"fast_path": "on"})
+    daemon.attach(guest, "example.com", *PROXIED.rules())
+    daemon.call("PUT", "/v1/policies/none", {"default": "deny"})
+    flows, pipe = target.flows(guest, PROXIED), daemon.folder / "pipe"
+    os.mkfifo(pipe)
+    late = {"tls": {"listen": "127.0.0.1:8443", "certificate": "none", "key": "none"},
+            "tokens": [{"name": "a", "role": "admin", "file": daemon.folder / "token"}],
+            "ceilings": ["none"]}
+    (daemon.folder / "token").write_text("t" * 32)
+    for config, words in [
+            ({"port": 900}, "port needs a restart"), ({"fast_path": "off"}, "fast_path off"),
+            (late, "it ended"),
+            ({"audit": {"path": pipe}, "take_over_timeout": "300ms"}, "it took too long")]:
+        daemon.config = {"fast_path": "on"} | config
+        assert launch(daemon).wait(TIMEOUT) != 0
+        wait_for(lambda: words in daemon.stderr, words)
+        daemon.revoke(guest, daemon.grant(guest, "example.org"))
+        assert fetch(guest, "https://example.com/") == GREETING
+        assert_alive(flows)
+    assert daemon.command("serve", "--state-dir", daemon.state).returncode == 1
+    assert_one_log(daemon)
+
+
+def test_only_a_known_version_from_the_daemon_s_network_is_heard(lab, daemon, guest):
+    def hello(node, version):
+        with node.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
+            link.connect(str(daemon.state / "handover.sock"))
+            with open(os.memfd_create("hello"), "w") as file:
+                print(json.dumps({"type": "hello", "min_version": version, "max_version": version}),
+                      file=file, flush=True)
+                try:
+                    socket.send_fds(link, [b"weir message"], [file.fileno()])
+                    fds = socket.recv_fds(link, 64, 1)[1]
+                except ConnectionError:
+                    return None
+            for fd in fds:
+                with open(fd, "rb"):
+                    return json.loads(os.pread(fd, 4096, 0))["type"]
+
+    daemon.call("GET", "/v1/status")
+    assert [hello(lab.host, each) for each in (0, 1, 99)] == ["refusal", "welcome", "refusal"]
+    assert hello(lab.net, 1) is None
+
+
+def test_handshakes_and_requests_move_over(serve, guest, listen):
+    daemon, origin = serve("--fast-path", "on"), listen(443)
+    daemon.attach(guest, "example.net")
+    guest.resolve("example.net")
+    Desk(guest).ask("example.org")
+    hello = client_hello("example.net")
+    waiting, server = open_stream(guest, origin, RAW.v4, 443, hello)
+    partial = guest.connect(RAW.v4, 443)
+    partial.send(hello[:20])
+    before = daemon.call("GET", "/v1/requests")
+    assert take_over(daemon).wait(TIMEOUT) == 0
+    partial.send(hello[20:])
+    assert origin.accept().read(len(hello)) == hello
+    server.send(b"answer")
+    assert waiting.read(6) == b"answer"
+    assert daemon.call("GET", "/v1/requests") == before
+    daemon.call("POST", f"/v1/requests/{before['requests'][0]['id']}/approve", {})
+    assert guest.resolve("example.org")
+
+
+def test_an_inspected_connection_follows_its_secret(request):
+    rule = {"host": HOST, "inject": {"X-Key": "${secret:key}"}}
+    box = Inspected(request, "serve", {"allow": [rule]}, [])
+    box.daemon.call("PUT", "/v1/secrets/key", {"value": "first", "hosts": [HOST]})
+    client, origin = box.pair("h2", "h2")
+    assert origin.read().values("x-key") == ["first"]
+    take_over(box.daemon)
+    box.daemon.call("PUT", "/v1/secrets/key", {"value": "second", "hosts": [HOST]})
+    client.request("GET /")
+    assert origin.read(stream=3).values("x-key") == ["second"]
+    box.daemon.call("DELETE", "/v1/secrets/key")
+    client.request("GET /")
+    box.event(verdict="deny", path="/")
+
+
+def test_a_reload_takes_over_only_after_a_change(serve):
+    daemon = serve(config={}, start=False)
+    path = daemon.folder / "notify"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(path))
+        manager.settimeout(TIMEOUT)
+        daemon.env["NOTIFY_SOCKET"] = path
+        daemon.config, daemon.flags = None, ["--config", daemon.folder / "own.yaml"]
+        (daemon.folder / "own.yaml").write_text("workers: 1\n")
+        daemon.start()
+        assert manager.recv(64) == b"READY=1"
+        daemon.flags.append("--reload")
+        assert launch(daemon).wait(TIMEOUT) == 0 and "taken over" not in daemon.stderr
+        (daemon.folder / "own.yaml").write_text("workers: 2 \n")
+        assert launch(daemon, "--guard", "sb*").wait(TIMEOUT) == 1
+        assert launch(daemon).wait(TIMEOUT) == 0
+        pid = manager.recv(64).decode().removeprefix("MAINPID=")
+        try:
+            assert manager.recv(64) == b"READY=1" and daemon.process.wait(TIMEOUT) == 0
+            daemon.call("GET", "/v1/status")
+        finally:
+            daemon.lab.host.configure(f"kill {int(pid)}")
+    wait_for(lambda: daemon.command("list").returncode, "the end of the new daemon")
