@@ -117,6 +117,13 @@ static const struct case_of OPENER_CASES[] = {
     {"mmap", 1, {MASKED(2, PROT_EXEC, 0)}},
 #ifdef SANITIZED
     {"sigaltstack", 0, {{0}}},
+    /* ThreadSanitizer starts a thread of its own in every process. */
+    {"set_robust_list", 0, {{0}}},
+    {"rseq", 0, {{0}}},
+    {"nanosleep", 0, {{0}}},
+    {"gettimeofday", 0, {{0}}},
+    {"clock_gettime", 0, {{0}}},
+    {"sched_yield", 0, {{0}}},
 #endif
     {0},
 };
