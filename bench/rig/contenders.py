@@ -75,6 +75,7 @@ global
 defaults
     mode tcp
     option splice-response
+    option tcp-smart-accept
     option tcp-smart-connect
     timeout connect 10s
     timeout client 5m

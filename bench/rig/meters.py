@@ -28,8 +28,12 @@ def kilobytes(path: str, *fields: str) -> float:
 
 
 def own_kilobytes(pids: list[int]) -> float:
-    """Resident memory that no file backs. A page that the processes share counts once."""
-    return sum(kilobytes(f"/proc/{pid}/smaps_rollup", "Pss_Anon", "Pss_Shmem") for pid in pids)
+    """Resident memory that no file backs, and files that are mapped to be written, as weir's list
+    of open connections is. A page that the processes share counts once."""
+    written = (size for pid in pids for size in re.findall(
+        r"^\S+ rw-s .*?^Pss:\s*(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S))
+    return sum(map(int, written)) * 1.024 + sum(
+        kilobytes(f"/proc/{pid}/smaps_rollup", "Pss_Anon") for pid in pids)
 
 
 def kernel_kilobytes() -> float:

@@ -141,6 +141,21 @@ def test_a_syn_cookie_cannot_start_afresh_where_a_connection_ended(bench, cookie
     assert not readable(bench.origin.listeners, QUIET)
 
 
+@pytest.mark.parametrize("family", [0])
+def test_fins_before_a_server_hello_open_nothing(bench):
+    """The server still reads, since the client's FIN was made to get lost."""
+    client = bench.script().open()
+    client.send(GOOD)
+    server = bench.origin.accept()
+    assert server.read(len(GOOD)) == GOOD
+    server.finish()
+    assert client.expect(lambda segment: segment.flags & FIN)
+    client.send(at=len(GOOD), flags=FIN | ACK, hops=2)
+    for _ in range(2):
+        client.send(EVIL, len(GOOD))
+        assert not readable([server.socket], QUIET)
+
+
 def test_a_second_syn_with_another_number_ends_the_connection(bench):
     client = bench.script().open(complete=False)
     client.send(at=-1, flags=SYN)

@@ -9,7 +9,7 @@ import pytest
 from lab.content import GREETING
 from lab.flows import QUIET, fetch, open_stream, waiting
 from lab.guests import FORWARDING, Bridge
-from lab.network import DEAD, HOST, RAW, SPARE, WEB
+from lab.network import DEAD, HOST, OTHER, RAW, SPARE, WEB
 from lab.origins import readable
 from lab.tls import ACCESS_DENIED, client_hello, server_hello
 from lab.wait import wait_for
@@ -142,7 +142,7 @@ def test_what_only_the_proxy_can_carry_is_reset_once(daemon, guest, origin, firs
     assert daemon.wait_for_event(via="proxy", host="example.com", addr=WEB.v4)
 
 
-@pytest.mark.parametrize("fault", ["dead", "refusing", "no-forwarding", "rejected"])
+@pytest.mark.parametrize("fault", ["dead", "refusing", "no-forwarding", "rejected", "dnat"])
 def test_a_syn_that_gets_nowhere_finds_the_proxy(lab, router, upstream, serve, guest, fault):
     first = {"dead": DEAD, "refusing": SPARE}.get(fault, WEB).v4
     upstream.zone["example.com"] = [f"A {address}" for address in dict.fromkeys([first, WEB.v4])]
@@ -151,11 +151,15 @@ def test_a_syn_that_gets_nowhere_finds_the_proxy(lab, router, upstream, serve, g
         lab.host.configure(FORWARDING.format(0))
     if fault == "rejected":
         router.load("table inet x { chain c { type filter hook forward priority 0; reject; }; }")
+    if fault == "dnat":
+        router.load("table ip x { chain c { type nat hook prerouting priority 0; "
+                    f"tcp dport 443 dnat to {OTHER.v4}; }}; }}")
     daemon.attach(guest, "example.com")
     guest.resolve("example.com")
     for _ in range(2):
         assert fetch(guest, "https://example.com/", "--connect-to", f"::{first}:") == GREETING
     assert paths(daemon, 2) == ["proxy", "proxy"]
+    assert OTHER.v4 not in lab.contacted()
 
 
 @pytest.mark.parametrize("change, nat", [("policy", False), ("address", True), ("revoke", True),
