@@ -8,6 +8,7 @@
 #define HELLO_MS 30000
 #define RESEND_MS 200 /* it doubles each time */
 #define RESENDS_MAX 5
+#define RESEND_BYTES 512 /* they fit any path, and the first copy may have been too large */
 #define ALERT_MS 250
 
 #define PACKETS_MAX 16384
@@ -104,9 +105,10 @@ void watch_refuse(struct passage *passage, const struct view *view)
 static void send_own(struct passage *passage)
 {
     struct segment segment;
+    size_t most = passage->watch->resends ? RESEND_BYTES : INJECT_PAYLOAD_MAX;
     bool sent_bytes = false;
 
-    while (handshake_next(handshake_of(passage), INJECT_PAYLOAD_MAX, &segment)) {
+    while (handshake_next(handshake_of(passage), most, &segment)) {
         send_segment(passage, segment);
         sent_bytes |= segment.payload.len > 0;
     }

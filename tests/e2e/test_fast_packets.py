@@ -80,6 +80,16 @@ def test_reordered_and_overlapping_segments_are_judged_whole(bench):
     assert bench.daemon.wait_for_event(host=DENIED, verdict="deny", via="fast")
 
 
+@pytest.mark.parametrize("family", [0])
+def test_a_hello_that_weir_sends_gets_through_a_narrow_path(router, bench):
+    router.load("table ip x { chain c { type filter hook postrouting priority 0; "
+                "ip length > 576 drop; }; }")
+    client = bench.script().open()
+    for at in range(0, len(GOOD), 500):
+        client.send(GOOD[at:at + 500], at)
+    assert bench.origin.accept().read(len(GOOD)) == GOOD
+
+
 def test_an_overlap_that_differs_ends_the_connection(bench):
     client = bench.script().open()
     client.send(GOOD[:-1])
