@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <string.h>
 
 int netlink_open(int protocol, uint32_t groups)
@@ -28,10 +29,12 @@ void netlink_grow_buffer(int fd, int option, size_t size)
 
 bool netlink_talk(int fd, struct nlmsghdr *request, mnl_cb_t each, void *context)
 {
+    static atomic_uint last_request;
     NETLINK_BUFFER(reply, NETLINK_DATAGRAM_SIZE);
     int status = MNL_CB_OK;
 
     request->nlmsg_flags |= NLM_F_REQUEST | NLM_F_ACK;
+    request->nlmsg_seq = atomic_fetch_add(&last_request, 1) | 1U << 31;
     if (send(fd, request, request->nlmsg_len, 0) < 0)
         return false;
 
@@ -39,7 +42,11 @@ bool netlink_talk(int fd, struct nlmsghdr *request, mnl_cb_t each, void *context
     while (status == MNL_CB_OK) {
         ssize_t got = recv(fd, reply, sizeof(reply), 0);
 
-        status = got < 0 ? MNL_CB_ERROR : mnl_cb_run(reply, (size_t)got, 0, 0, each, context);
+        /* A reply that an earlier request failed to read must not pass for this one's. */
+        if (got < (ssize_t)sizeof(*request))
+            status = MNL_CB_ERROR;
+        else if (((const struct nlmsghdr *)reply)->nlmsg_seq == request->nlmsg_seq)
+            status = mnl_cb_run(reply, (size_t)got, 0, 0, each, context);
     }
 
     int number = errno;

@@ -96,6 +96,7 @@ struct fast {
     struct map passages, lodgers;
     TAILQ_HEAD(, passage) by_check;
     struct event sweep;
+    int64_t failing_since; /* when cuts began to fail, or 0 */
 
     struct record records[2];
     bool has_flowtables, clearing;

@@ -1,6 +1,8 @@
 #include <errno.h>
+#include <time.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "nft/conntrack.h"
 #include "proxy/fast/internal.h"
 
@@ -8,6 +10,7 @@
 #define CHECK_MS 10000
 #define SWEEP_MS 250
 #define CHECKS_PER_SWEEP 512
+#define PATIENCE_MS 5000 /* with a kernel that takes no cut */
 
 /* No connection carries 4 GiB sooner. */
 #define WRAP_MS 100
@@ -109,28 +112,52 @@ static void provoke(const struct passage *passage)
                                                               .flags = TH_SYN | TH_ACK});
 }
 
-/* Without its entry the connection passes no better, but its ends hear of it later. */
-static bool shut(const struct passage *passage)
+/*
+ * Returns whether the kernel is seen to pass no more of it: a request can fail, and a FIN at the
+ * same moment can write the old state back. Without its entry the connection passes no better, but
+ * its ends hear of it later.
+ */
+static bool shut(struct passage *passage)
 {
-    if (mark(passage, MARK_STATE_MASK, MARK_CUT))
-        return true;
-    conntrack_forget_tcp(conntrack_of(passage), &passage->course.client, &passage->course.server);
-    return false;
+    struct fast *fast = passage->fast;
+
+    for (int tries = 0;; tries++) {
+        if (!mark(passage, MARK_STATE_MASK, MARK_CUT) && tries > 0)
+            conntrack_forget_tcp(conntrack_of(passage), &passage->course.client,
+                                 &passage->course.server);
+        if (!look_up(passage)) {
+            fast->failing_since = 0;
+            return true;
+        }
+        /* The update waits too, rather than return with the connection open. */
+        if (!fast->failing_since)
+            fast->failing_since = clock_now();
+        if (clock_now() - fast->failing_since >= PATIENCE_MS)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+}
+
+static void check_soon(struct passage *passage)
+{
+    passage->checked = 0;
+    TAILQ_REMOVE(&passage->fast->by_check, passage, by_check);
+    TAILQ_INSERT_HEAD(&passage->fast->by_check, passage, by_check);
 }
 
 static void cut(struct passage *passage, const struct verdict *verdict)
 {
     bool lives = look_up(passage);
 
-    /* A FIN in the kernel at this moment could write the old state back, so it is checked. */
-    if (lives && shut(passage) && (!look_up(passage) || shut(passage)) && !passage->closing.begun)
+    if (lives && !shut(passage))
+        log_line("the kernel does not take the cut of a connection to %s; weir keeps trying",
+                 endpoint_text(&passage->course.server).text);
+    else if (lives && !passage->closing.begun)
         provoke(passage);
     name_log_end(passage, lives ? verdict : NULL, NULL);
     passage->stage = STAGE_CUT;
-    passage->checked = 0;
     passage->entry->owner = 0;
-    TAILQ_REMOVE(&passage->fast->by_check, passage, by_check);
-    TAILQ_INSERT_HEAD(&passage->fast->by_check, passage, by_check);
+    check_soon(passage);
 }
 
 void open_recheck(struct passage *passage, const struct view *view)
@@ -148,11 +175,8 @@ void open_recheck(struct passage *passage, const struct view *view)
 
 bool open_check(struct passage *passage)
 {
-    if (look_up(passage)) {
-        if (passage->stage == STAGE_CUT)
-            shut(passage);
+    if (look_up(passage) && !(passage->stage == STAGE_CUT && shut(passage)))
         return false;
-    }
     name_log_end(passage, NULL, NULL);
     passage_free(passage);
     return true;
@@ -211,7 +235,10 @@ static void on_sweep(int fd, short what, void *context)
         passage->checked = now;
         TAILQ_REMOVE(&fast->by_check, passage, by_check);
         TAILQ_INSERT_TAIL(&fast->by_check, passage, by_check);
-        open_check(passage);
+        if (!open_check(passage) && passage->stage == STAGE_CUT) {
+            check_soon(passage);
+            break;
+        }
     }
     schedule(fast);
 }
