@@ -56,6 +56,7 @@ def test_what_each_thread_can_do(lab, serve, trespass, confine):
                    "TRESPASS_NEW": outside / "new", "TRESPASS_STATE": daemon.state / "new",
                    "TRESPASS_GO": outside / "go"}
     daemon.env["ASAN_OPTIONS"] += ":verify_asan_link_order=0"
+    daemon.may_be_refused = True
     started(daemon)
     (outside / "go").touch()
     wait_for(lambda: daemon.stderr.count(" tcp ") >= 3, "the main thread and both workers")

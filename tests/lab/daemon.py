@@ -52,6 +52,8 @@ class Daemon:
     `flags` are added to its command line. `config` is the config file, as a dict or as text.
     """
 
+    may_be_refused = False  # Whether the test has it make a system call that it must not.
+
     def __init__(self, lab, binary, flags=(), config=None):
         self.lab, self.binary, self.flags, self.config = lab, binary, list(flags), config
         self.folder = lab.new_folder("daemon")
@@ -172,3 +174,4 @@ class Daemon:
             if self.audit_log.is_file():
                 print(f"--- audit log\n{self.audit_log.read_text()[-4000:]}")
         assert not SANITIZER_REPORT.search(self.stderr + reports), "a sanitizer made a report"
+        assert self.may_be_refused or "the seccomp filter refused" not in self.stderr
