@@ -18,7 +18,8 @@
 #define READ (READ_FILES | LANDLOCK_ACCESS_FS_READ_DIR)
 #define CHANGE_FILES (READ_FILES | LANDLOCK_ACCESS_FS_WRITE_FILE | FS_TRUNCATE)
 #define KEEP_FILES                                                                                 \
-    (READ | CHANGE_FILES | LANDLOCK_ACCESS_FS_MAKE_REG | LANDLOCK_ACCESS_FS_REMOVE_FILE)
+    (CHANGE_FILES | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |                    \
+     LANDLOCK_ACCESS_FS_REMOVE_FILE)
 
 /* A rule holds on to an inode, so a file that may be replaced needs one for a folder above it.
  * /etc/resolv.conf often leads to a folder in /run that is made after the daemon has started. */

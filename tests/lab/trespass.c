@@ -37,7 +37,7 @@ static void trespass(void)
     note("tcp", socket(AF_INET, SOCK_STREAM, 0));
 }
 
-int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
+int epoll_wait(int fd, struct epoll_event *events, int maxevents, int timeout)
 {
     static _Thread_local int done;
 
@@ -45,6 +45,6 @@ int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
         done = 1;
         trespass();
     }
-    return epoll_pwait(fd, events, count, done || (timeout >= 0 && timeout < 20) ? timeout : 20,
+    return epoll_pwait(fd, events, maxevents, done || (timeout >= 0 && timeout < 20) ? timeout : 20,
                        NULL);
 }
