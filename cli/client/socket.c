@@ -1,6 +1,7 @@
 #include "cli/client/socket.h"
 
 #include <errno.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -10,6 +11,7 @@
 #include "base/json.h"
 
 #define DEFAULT_SOCKET "/run/weir/weir.sock"
+#define DAEMON_USER "weir"
 #define RUN_PREFIX "@weir/"
 #define PROBE_MS 2000
 
@@ -47,6 +49,16 @@ struct api_socket api_socket_choose(const char *given, const char *sandbox)
     return chosen;
 }
 
+static bool may_be_daemon(uid_t uid)
+{
+    if (uid == 0 || uid == geteuid())
+        return true;
+
+    const struct passwd *user = getpwnam(DAEMON_USER);
+
+    return user && user->pw_uid == uid;
+}
+
 static bool check_owner(int fd, const char *name, struct error *err)
 {
     struct cursor in = cursor_of(span_str(name));
@@ -61,7 +73,7 @@ static bool check_owner(int fd, const char *name, struct error *err)
     bool is_run = cursor_literal(&in, RUN_PREFIX) && cursor_until(&in, '/', &digits) &&
                   span_to_uint(digits, UINT32_MAX, &uid);
 
-    return (is_run ? peer.uid == uid : peer.uid == 0 || peer.uid == geteuid()) ||
+    return (is_run ? peer.uid == uid : may_be_daemon(peer.uid)) ||
            fail(err, ERROR_SYSTEM, "%s belongs to another user (uid %u), so it is not trusted",
                 name, peer.uid);
 }

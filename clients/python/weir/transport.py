@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import pwd
 import re
 import socket
 import ssl
@@ -25,12 +26,19 @@ def segment(name: str) -> str:
     return quote(name, safe="")
 
 
+def may_be_daemon(uid: int) -> bool:
+    try:
+        return uid in (0, os.geteuid()) or uid == pwd.getpwnam("weir").pw_uid
+    except KeyError:
+        return False
+
+
 def check_owner(connected: socket.socket, name: str) -> None:
     """Anyone may bind an abstract name, so a stranger could pose as weir there."""
     layout = struct.Struct("iII")
     uid = layout.unpack(connected.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))[1]
     run = re.match(r"@weir/([0-9]+)/", name)
-    if uid not in ([int(run[1])] if run else [0, os.geteuid()]):
+    if not (uid == int(run[1]) if run else may_be_daemon(uid)):
         raise PermissionError(f"it belongs to another user (uid {uid}), so it is not trusted")
 
 

@@ -1,0 +1,30 @@
+"""What changes for clients when the daemon runs as the unit's user, and not as root."""
+
+from pathlib import Path
+
+from lab.node import PYTHON, REAL_ROOT, UID
+from lab.wait import wait_for
+from test_confinement import as_the_unit_runs_it
+
+CLIENT = Path(__file__).parents[2] / "clients/python"
+
+
+def test_root_trusts_an_abstract_socket_of_the_user_weir(lab, binary, serve):
+    def trusted():
+        python = lab.host.run([PYTHON, "-Bc", "import weir; weir.Client('@daemon').status()"],
+                              root=True, check=False, env={"PYTHONPATH": CLIENT})
+        results = [daemon.command("list", "--socket", "@daemon"), python]
+        assert all("belongs to another user" in each.stderr for each in results if each.returncode)
+        return [each.returncode == 0 for each in results]
+
+    daemon = serve("--socket", "@daemon", config={"fast_path": "off"}, start=False)
+    as_the_unit_runs_it(daemon)
+    daemon.launch()
+    daemon.binary = binary
+    wait_for(lambda: "enforcing for" in daemon.stderr, "the daemon")
+    assert trusted() == [not REAL_ROOT] * 2  # Otherwise the lab has only one user.
+    lab.host.cover("/etc/passwd", lab.write("passwd", f"weir:*:{UID}:{UID}::/:/bin/false\n"))
+    try:
+        assert trusted() == [True] * 2
+    finally:
+        lab.host.configure("umount /etc/passwd")
