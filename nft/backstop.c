@@ -6,7 +6,9 @@
 #define STAMP 0x7765697fU
 #define STAMP_BIT 0x80000000U
 
-/* The backstop's chains come one later. The hooks of bridges have the same numbers. */
+/* The backstop's chains come one later, and the wiping ones two. The hooks of bridges have the same
+ * numbers. */
+#define WIPE_LATER 2
 #define INET_BEFORE (-297)
 #define INET_AFTER (-8)
 #define BRIDGE_BEFORE (-313)
@@ -65,6 +67,19 @@ static void stamp_bit(const struct chain *c)
     RULE(c, DROP);
 }
 
+/* With no daemon there is no backstop, and others must not take a stamp for a mark of theirs. */
+static void wipe(const struct chain *c)
+{
+    RULE(c, is(SCRATCH, STAMP), assign(SCRATCH, 0), ACCEPT);
+    RULE(c, lacks(SCRATCH, STAMP_BIT), ACCEPT);
+    sort_out(c, true, true, "wipe_bit");
+}
+
+static void wipe_bit(const struct chain *c)
+{
+    RULE(c, flag_packet(STAMP_BIT, 0));
+}
+
 /* The kernel stops tracking and translating when the last rule that needs either goes. Open flows
  * would then be answered with resets. */
 static void keep_tracking(const struct chain *c)
@@ -86,11 +101,23 @@ void backstop_stamp(struct batch *batch, const struct ruleset_config *config, ui
         PLAIN(stamp_bit),
         {0},
     };
+    const struct chain_plan wipes[] = {
+        {"wipe_prerouting", wipe, "filter", NF_INET_PRE_ROUTING, before + WIPE_LATER},
+        {"wipe_input", wipe, "filter", NF_INET_LOCAL_IN, after + WIPE_LATER},
+        {"wipe_forward", wipe, "filter", NF_INET_FORWARD, after + WIPE_LATER},
+        {"wipe_output", wipe, "filter", NF_INET_LOCAL_OUT, after + WIPE_LATER},
+        PLAIN(wipe_bit),
+        {0},
+    };
     static const struct chain_plan tracking[] = {
         {"keep_tracking", keep_tracking, "nat", NF_INET_PRE_ROUTING, PRIORITY_NAT}, {0}};
 
     chains_build((struct chain){batch, config, family, NULL},
-                 (const struct chain_plan *[]){pairs, later && inet ? tracking : NULL, NULL});
+                 (const struct chain_plan *[]){pairs,
+                                               !later ? wipes
+                                               : inet ? tracking
+                                                      : NULL,
+                                               NULL});
 }
 
 void backstop_build(struct batch *batch, const struct ruleset_config *config, uint16_t family)

@@ -5,6 +5,7 @@
  * tables get a small owned one beside them. At each hook a chain of the plain table stamps the
  * packet's mark, and the next chain, the backstop's, takes the stamp off again. A packet of a
  * sandbox that has no stamp is dropped: not refused, so its flow goes on once the tables are back.
+ * A third chain, the plain table's again, takes the stamp off while there is no backstop.
  *
  * Tables can come and go while a packet is between two chains. So one such pair stands before all
  * of weir's other chains, and one after them.
