@@ -74,6 +74,8 @@ void api_resume(struct api *api);
 bool api_is_busy(const struct api *api);
 void api_hang_up(struct api *api);
 
-/* Whether api_close() removes the socket's file. One that was handed over is not owned at first. */
+/* Has api_close() remove the file of a socket that was handed over. */
 void api_own(struct api *api);
-void api_disown(struct api *api);
+
+/* Gives the listeners up for good, and leaves the socket's file. `blank` takes their numbers. */
+void api_disown(struct api *api, int blank);

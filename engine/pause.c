@@ -124,7 +124,7 @@ bool engine_reinstall(struct engine *engine, struct error *err)
             continue;
     if (fast)
         fast_clear_queue(fast);
-    return registry_reinstall(engine->registry, err);
+    return registry_reclaim(engine->registry, err);
 }
 
 static bool resume(struct worker *worker)

@@ -379,6 +379,11 @@ struct vigil *firewall_vigil(struct firewall *firewall)
     return firewall->vigil.fd >= 0 ? &firewall->vigil : NULL;
 }
 
+void firewall_forget_backstop(struct firewall *firewall)
+{
+    firewall->has_backstop = false;
+}
+
 static bool has_table(const struct firewall *firewall, uint16_t family)
 {
     NETLINK_BUFFER(buffer, NETLINK_REQUEST_SIZE);

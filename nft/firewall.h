@@ -90,6 +90,9 @@ bool firewall_has_bridges(const struct firewall *firewall);
 struct vigil *firewall_vigil(struct firewall *firewall);
 bool firewall_is_present(const struct firewall *firewall);
 
+/* The next table that is staged then brings a new one. */
+void firewall_forget_backstop(struct firewall *firewall);
+
 /* Visits the interfaces that the kernel's table, if there is one, has closed. */
 MUST_USE bool firewall_each_closed(const struct firewall *firewall,
                                    bool (*visit)(void *context, uint32_t ifindex), void *context,

@@ -104,6 +104,9 @@ void registry_free(struct registry *registry);
 /* The same as registry_start() does to the kernel, once more. */
 MUST_USE bool registry_reinstall(struct registry *registry, struct error *err);
 
+/* That, after another daemon has had the socket, and so could replace the backstop too. */
+MUST_USE bool registry_reclaim(struct registry *registry, struct error *err);
+
 /* While the loop stands still: cuts the flows of grants that have ended `since`. Returns the time.
  */
 int64_t registry_cut_lapsed(struct registry *registry, int64_t since);

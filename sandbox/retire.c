@@ -16,6 +16,12 @@ int64_t registry_cut_lapsed(struct registry *registry, int64_t since)
     return now;
 }
 
+bool registry_reclaim(struct registry *registry, struct error *err)
+{
+    firewall_forget_backstop(registry->firewall);
+    return registry_reinstall(registry, err);
+}
+
 static bool refuse(void *context, const struct update *update, bool undo, struct error *err)
 {
     (void)context;

@@ -1,5 +1,6 @@
 /* The API of a daemon that hands over to another, or takes over. */
 #include <event2/listener.h>
+#include <fcntl.h>
 
 #include "base/clock.h"
 #include "control/api/connection.h"
@@ -67,10 +68,20 @@ void api_hang_up(struct api *api)
 void api_own(struct api *api)
 {
     if (lstat(api->config.socket, &api->socket_file) != 0)
-        api_disown(api);
+        api->socket_file.st_ino = 0;
 }
 
-void api_disown(struct api *api)
+/* A timer may still try to enable a listener, so each stays, with no callback to enable it for. */
+void api_disown(struct api *api, int blank)
 {
+    struct evconnlistener *listeners[] = {api->local.listener, api->remote.listener};
+
+    for (size_t i = 0; i < ARRAY_LEN(listeners); i++) {
+        if (!listeners[i])
+            continue;
+        evconnlistener_disable(listeners[i]);
+        evconnlistener_set_cb(listeners[i], NULL, NULL);
+        dup3(blank, evconnlistener_get_fd(listeners[i]), O_CLOEXEC);
+    }
     api->socket_file.st_ino = 0;
 }

@@ -58,10 +58,12 @@ static bool can_use(const char *path, int mode, struct error *err)
 
 static bool can_use_state(const char *folder, struct error *err)
 {
-    char secrets[PATH_MAX];
+    char secrets[PATH_MAX], database[PATH_MAX];
 
     snprintf(secrets, sizeof(secrets), "%s/secrets", folder);
-    return can_use(folder, R_OK | W_OK | X_OK, err) && can_use(secrets, R_OK | W_OK | X_OK, err);
+    snprintf(database, sizeof(database), "%s/state.db", folder); /* a failed handover reopens it */
+    return can_use(folder, R_OK | W_OK | X_OK, err) && can_use(secrets, R_OK | W_OK | X_OK, err) &&
+           can_use(database, R_OK | W_OK, err);
 }
 
 /* Whoever rotates the log, the daemon makes the next file. */

@@ -115,12 +115,13 @@ static void let_go(struct handover *handover)
     close_fd(&parts->db->lock);
     elders_free(&handover->elders);
     engine_retire(parts->engine);
-    api_disown(parts->api);
-    parts->retire(parts->context);
 
     AUTO_CLOSE int blank = open("/", O_PATH | O_CLOEXEC);
 
+    api_disown(parts->api, blank);
     sockets_blank(parts->gateway, blank);
+    /* Last: it runs the loop's tasks, and one for a pin must not reach the other's tables. */
+    parts->retire(parts->context);
 }
 
 void drain_start(struct handover *handover)

@@ -236,9 +236,12 @@ static void tell(struct elder *elder, const struct update *update)
     json_t *unused;
 
     for (size_t i = 0; i < update->changes.count; i++) {
-        const struct sandbox *sandbox = update->changes.items[i].sandbox;
+        const struct change *change = &update->changes.items[i];
+        const struct sandbox *sandbox = change->sandbox;
 
-        if (number_in(own, sandbox->id.text) == sandbox->owner)
+        /* A grant's end changes no view. Each sees that by itself, and it may come in mid-handover,
+         * when the next daemon reads these links. */
+        if (change->before != change->after && number_in(own, sandbox->id.text) == sandbox->owner)
             mirror_sandbox(&letter, elders->registry, sandbox->id.text, sandbox->owner);
     }
     json_object_foreach(elders->policies, name, unused)

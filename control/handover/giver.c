@@ -94,7 +94,9 @@ static bool await_successor(struct handover *handover, int leash, struct error *
             leash_pull(leash);
         checked = registry_cut_lapsed(handover->parts.registry, checked);
         arrival = link_receive(handover->link, &message, clock_now() + LAPSE_POLL_MS);
-        serves = message_is(&message, "serving");
+        /* It sends nothing else, so a message that cannot be read here says the same. */
+        serves = message_is(&message, "serving") ||
+                 (arrival == ARRIVAL_BROKEN && link_is_open(handover->link));
         message_free(&message);
     }
     if (!serves)

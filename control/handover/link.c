@@ -188,6 +188,11 @@ enum arrival link_receive(int link, struct message *out, int64_t deadline)
     return read_file(file, out) ? ARRIVAL_MESSAGE : ARRIVAL_BROKEN;
 }
 
+bool link_is_open(int link)
+{
+    return poll(&(struct pollfd){link, 0, 0}, 1, 0) == 0;
+}
+
 void message_free(struct message *message)
 {
     for (size_t i = 0; i < message->fds.count; i++)

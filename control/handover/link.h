@@ -60,6 +60,9 @@ enum arrival {
 MUST_USE enum arrival link_receive(int link, struct message *out, int64_t deadline);
 void message_free(struct message *message);
 
+/* Whether the other end still has it. */
+bool link_is_open(int link);
+
 bool message_is(const struct message *message, const char *type);
 
 /* The descriptor, which is then the caller's; or -1. */

@@ -206,5 +206,7 @@ bool handover_commit(struct handover *handover, struct api *api, struct error *e
     if (taking)
         elders_take(&handover->elders, &handover->estate, take_fd(&handover->link));
     message_free(&handover->estate);
+    close_fd(&handover->api_sockets[0]); /* the API has copies */
+    close_fd(&handover->api_sockets[1]);
     return giver_start(handover, err);
 }
