@@ -1,7 +1,8 @@
-"""What changes for clients when the daemon runs as the unit's user, and not as root."""
+"""What set-ups made for root meet when the daemon runs as the unit's user."""
 
 from pathlib import Path
 
+from lab.flows import fetch
 from lab.node import PYTHON, REAL_ROOT, UID
 from lab.wait import wait_for
 from test_confinement import as_the_unit_runs_it
@@ -28,3 +29,15 @@ def test_root_trusts_an_abstract_socket_of_the_user_weir(lab, binary, serve):
         assert trusted() == [True] * 2
     finally:
         lab.host.configure("umount /etc/passwd")
+
+
+def test_the_state_that_root_has_left_goes_on(daemon, guest):
+    daemon.attach(guest, "example.com")
+    daemon.call("PUT", "/v1/secrets/key", {"value": "one", "hosts": ["example.com"]})
+    daemon.stop()
+    as_the_unit_runs_it(daemon)
+    daemon.start().grant(guest, "example.org")
+    daemon.call("PUT", "/v1/secrets/key", {"value": "two", "hosts": ["example.com"]})
+    assert ("CAP_DAC_OVERRIDE is not given up" in daemon.stderr) == REAL_ROOT
+    assert fetch(guest, "https://example.com/") and fetch(guest, "https://example.org/")
+    daemon.wait_for_event(action="grant")
