@@ -227,4 +227,4 @@ def test_a_reload_takes_over_only_after_a_change(serve):
             daemon.call("GET", "/v1/status")
         finally:
             daemon.lab.host.configure(f"kill {int(pid)}")
-    wait_for(lambda: daemon.command("list").returncode, "the end of the new daemon")
+    wait_for(lambda: int(pid) not in daemon.lab.processes(), "the end of the new daemon")
