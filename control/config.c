@@ -1,6 +1,7 @@
 #include "control/config.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/duration.h"
 #include "base/file.h"
@@ -377,7 +378,8 @@ bool config_load(struct config *config, const char *path, struct error *err)
         .audit_keep = 5,
         .fleet.lease = FLEET_DEFAULT_LEASE,
     };
-    if (!path && access(DEFAULT_CONFIG, F_OK) != 0)
+    /* Not access(), which leaves out the capabilities of a user other than root. */
+    if (!path && stat(DEFAULT_CONFIG, &(struct stat){0}) != 0)
         return true;
     path = path ? path : DEFAULT_CONFIG;
 

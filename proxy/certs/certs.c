@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/ip.h"
@@ -145,7 +146,7 @@ bool certs_load(struct certs *certs, struct error *err)
         return finish_authority(
             certs, authority_load(&certs->authority, config->certificate, config->key, err), err);
     snprintf(own, sizeof(own), "%s/" OWN_FILE, config->folder);
-    return (access(own, F_OK) != 0 && errno == ENOENT) ||
+    return (stat(own, &(struct stat){0}) != 0 && errno == ENOENT) ||
            finish_authority(certs, authority_load(&certs->authority, own, own, err), err) ||
            fail_within(err, "weir's CA (it makes a new one if you remove the file)");
 }

@@ -31,13 +31,19 @@ def test_root_trusts_an_abstract_socket_of_the_user_weir(lab, binary, serve):
         lab.host.configure("umount /etc/passwd")
 
 
-def test_the_state_that_root_has_left_goes_on(daemon, guest):
+def test_the_state_and_the_config_that_root_has_left_go_on(lab, daemon, guest):
     daemon.attach(guest, "example.com")
     daemon.call("PUT", "/v1/secrets/key", {"value": "one", "hosts": ["example.com"]})
     daemon.stop()
     as_the_unit_runs_it(daemon)
+    etc = lab.new_folder("etc")
+    lab.host.configure(f"""cd {etc}; cp /etc/resolv.conf /etc/hosts .; mkdir -m 700 weir
+        echo 'limits: {{connections: 77}}' >weir/weir.yaml""")
+    script = f'#!/bin/sh\nexec unshare -m sh -ec \'mount --bind {etc} /etc; exec "$0" "$@"\' '
+    daemon.binary = lab.write("with-etc", f'{script} {daemon.binary} "$@"\n')
+    daemon.binary.chmod(0o755)
     daemon.start().grant(guest, "example.org")
     daemon.call("PUT", "/v1/secrets/key", {"value": "two", "hosts": ["example.com"]})
     assert ("CAP_DAC_OVERRIDE is not given up" in daemon.stderr) == REAL_ROOT
     assert fetch(guest, "https://example.com/") and fetch(guest, "https://example.org/")
-    daemon.wait_for_event(action="grant")
+    assert daemon.call("GET", f"/v1/sandboxes/{guest.name}")["limits"]["connections"] == 77
