@@ -10,6 +10,7 @@ import pytest
 
 from lab.api import ask_as, open_tcp, tls_config
 from lab.flows import KINDS, PORT, assert_alive, assert_cut
+from lab.inspection import HOST, Inspected
 from lab.network import RAW, SPARE
 from lab.node import children
 from lab.wait import TIMEOUT, wait_for
@@ -121,3 +122,18 @@ def test_marks_stay_as_they_were_while_no_daemon_runs(router, serve, guest, new_
         chain last { type filter hook postrouting priority 0; mark != { 0, 0x40 } drop; }
     }""")
     assert_alive(flows)
+
+
+def test_a_secret_that_the_new_config_lacks_is_gone_from_the_old_daemon(lab, request):
+    rule = {"host": HOST, "inject": {"X-Key": "${secret:key}"}}
+    box = Inspected(request, "serve", {"allow": [rule]}, [])
+    config = box.daemon.config or {}
+    box.daemon.config = config | {
+        "secrets": [{"name": "key", "file": lab.write("key", "first"), "hosts": [HOST]}]}
+    take_over(box.daemon)
+    client, origin = box.pair("h2", "h2")
+    assert origin.read().values("x-key") == ["first"]
+    box.daemon.config = config
+    take_over(box.daemon)
+    client.request("GET /")
+    box.event(verdict="deny", path="/")
