@@ -204,6 +204,7 @@ def settles(rig, step):
     walk(rig.panel, lambda fault: outcomes.append(step(fault)), 8)
     assert not all(outcomes), "no fault had any effect"
     assert step(ExitStack())
+    rig.daemon.detach(rig.guest)  # What a fault has stalled would wait for its time-out.
     wait_for(lambda: rig.descriptors() <= sockets, "its sockets to be closed")
 
 
