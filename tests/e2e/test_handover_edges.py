@@ -99,8 +99,9 @@ def test_the_new_daemon_goes_on_if_the_old_one_dies(serve, guest, target, new_ta
 
 
 def test_only_one_serves_if_the_old_one_cannot_read_that_the_new_one_does(serve, guest, target):
-    daemon = serve()
-    daemon.attach(guest, *PROXIED.rules())
+    daemon = serve(start=False)
+    daemon.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # That check needs a descriptor.
+    daemon.start().attach(guest, *PROXIED.rules())
     old, flows = daemon.process, target.flows(guest, PROXIED)
     with half_way(daemon):
         resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (3, 3))
