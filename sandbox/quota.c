@@ -50,7 +50,8 @@ static bool is_in_stock(unsigned size, unsigned used, unsigned held)
 {
     unsigned left = size > used ? size - used : 0;
 
-    return !size || left > size / RESERVE_PARTS || (uint64_t)held * QUIET_PARTS < left;
+    /* Even a small reserve lets it have a few, such as one that is closing and the next. */
+    return !size || left > size / RESERVE_PARTS || held * min_size(held, QUIET_PARTS) < left;
 }
 
 bool quota_take(struct quotas *quotas, enum quota quota)
