@@ -36,6 +36,7 @@ static void neighbours(const struct chain *c)
 static void link_protocols(const struct chain *c)
 {
     RULE(c, IS_TCP, RETURN);
+    RULE(c, IS_UDP, is(DPORT, DNS_PORT), RETURN);
     RULE(c, JUMP("neighbours"));
     RULE(c, only(IP_V4), IS_UDP, is(SPORT, 68), is(DPORT, 67), GOTO("to_gateway"));
     RULE(c, only(IP_V6), IS_UDP, is(SPORT, 546), is(DPORT, 547), GOTO("to_gateway"));
@@ -53,6 +54,7 @@ static void to_gateway(const struct chain *c)
 
 static void prerouting(const struct chain *c)
 {
+    RULE(c, ANSWERS_DIAL, ACCEPT);
     RULE(c, IS_METERED, JUMP("meter"));
     /* Nearly all packets are of connections that the proxy or the fast path has taken. */
     RULE(c, has(CT_MARK, MARK_KIND_MASK), is(CT_DIRECTION, IP_CT_DIR_ORIGINAL), IS_TCP, IS_OPEN,

@@ -5,6 +5,7 @@
 
 static void input(const struct chain *c)
 {
+    RULE(c, ANSWERS_DIAL, ACCEPT);
     RULE(c, FROM_MEMBER, GOTO("to_host"));
     rule_if_closed(c, IIF, "stranger");
     /* The listeners are bound to every address, but are for sandboxes alone. */

@@ -4,6 +4,7 @@
 #include "proxy/flow.h"
 
 #define BULK_BYTES 16384
+#define SMALL_BYTES 1200
 #define SPLICE_MAX (1U << 20)
 
 void relay_release(struct flow *flow, struct side *side)
@@ -37,8 +38,9 @@ static bool write_out(struct flow *flow, struct side *in, struct side *out)
     if (!has_output(flow, in) || out->fd < 0 || !out->writable)
         return false;
 
-    /* The FIN that follows goes in the same packet. */
-    bool ends_next = in->ended && !in->failed && sendable(flow, in) == in->filled;
+    /* The FIN that follows goes in the same packet. More than a segment would only be split. */
+    bool ends_next = in->ended && !in->failed && sendable(flow, in) == in->filled &&
+                     in->filled - in->written <= SMALL_BYTES;
     ssize_t wrote = in->piped
                         ? splice(in->pipe.from, NULL, out->fd, NULL, in->piped, SPLICE_F_NONBLOCK)
                         : send(out->fd, in->buffer + in->written, sendable(flow, in) - in->written,
