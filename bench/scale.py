@@ -21,7 +21,8 @@ from rig.api import Client, address_rules, attachment, make_links, policy
 from rig.contenders import Weir
 from rig.site import Site
 
-FEW, OPERATIONS, ROUNDS, IDLE_SECONDS = 100, 1000, 3, 3
+FEW, OPERATIONS, ROUNDS, IDLE_SECONDS = 100, 1000, 9, 3
+RESTARTS = 3
 TIMED = ("attach", "update", "grant")
 
 
@@ -86,7 +87,7 @@ def measure(hosts: list[Host]) -> None:
         for host in hosts * times:
             step(host)
     rest(hosts)
-    for host in hosts * ROUNDS:
+    for host in hosts * RESTARTS:
         host.restart()
     for host in hosts:
         for what, samples in host.client.times.items():
