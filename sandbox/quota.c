@@ -6,6 +6,7 @@
 
 #define RESERVE_PARTS 8
 #define QUIET_PARTS 32 /* to draw on the reserve, a sandbox holds less than this part of it */
+#define FEW_FLOWS 4    /* or fewer flows than this, however small the reserve is */
 
 /* For the API, the store, and each worker's listeners, pipes and resolver. */
 #define OWN_DESCRIPTORS 512
@@ -46,12 +47,12 @@ unsigned quota_connections(const struct quotas *quotas)
     return atomic_load(&quotas->used[QUOTA_FLOWS]) + atomic_load(&quotas->used[QUOTA_FAST_FLOWS]);
 }
 
-static bool is_in_stock(unsigned size, unsigned used, unsigned held)
+static bool is_in_stock(unsigned size, unsigned used, unsigned held, unsigned few)
 {
     unsigned left = size > used ? size - used : 0;
 
-    /* Even a small reserve lets it have a few, such as one that is closing and the next. */
-    return !size || left > size / RESERVE_PARTS || held * min_size(held, QUIET_PARTS) < left;
+    return !size || left > size / RESERVE_PARTS || (uint64_t)held * QUIET_PARTS < left ||
+           (held < few && held < left);
 }
 
 bool quota_take(struct quotas *quotas, enum quota quota)
@@ -62,7 +63,8 @@ bool quota_take(struct quotas *quotas, enum quota quota)
                       ? quota_connections(quotas) <= atomic_load(&quotas->connections)
                       : !SIZES[quota].each || held < SIZES[quota].each;
 
-    if (within && is_in_stock(quotas->stocks->size[quota], used, held))
+    if (within &&
+        is_in_stock(quotas->stocks->size[quota], used, held, quota == QUOTA_FLOWS ? FEW_FLOWS : 0))
         return true;
     quota_give_back(quotas, quota);
     return false;
