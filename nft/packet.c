@@ -3,25 +3,15 @@
 #include <netinet/tcp.h>
 
 #include "base/cursor.h"
-
-static bool read_addresses(struct cursor *in, enum ip_family family, struct packet *out)
-{
-    size_t size = family == IP_V4 ? 4 : 16;
-    struct span source, destination;
-
-    if (!cursor_take(in, size, &source) || !cursor_take(in, size, &destination))
-        return false;
-    out->source.ip = ip_from_bytes(family, source.data);
-    out->destination.ip = ip_from_bytes(family, destination.data);
-    return true;
-}
+#include "nft/segment.h"
 
 static bool read_ipv4(struct cursor *in, uint8_t first, uint8_t *protocol, struct packet *out)
 {
     size_t words = first & 0xf;
 
     return words >= 5 && cursor_skip(in, 8) && cursor_u8(in, protocol) && cursor_skip(in, 2) &&
-           read_addresses(in, IP_V4, out) && cursor_skip(in, (words - 5) * 4);
+           packet_read_addresses(in, IP_V4, &out->source, &out->destination) &&
+           cursor_skip(in, (words - 5) * 4);
 }
 
 static bool read_ipv6(struct cursor *in, uint8_t *protocol, struct packet *out)
@@ -29,7 +19,7 @@ static bool read_ipv6(struct cursor *in, uint8_t *protocol, struct packet *out)
     uint8_t next, length;
 
     if (!cursor_skip(in, 5) || !cursor_u8(in, protocol) || !cursor_skip(in, 1) ||
-        !read_addresses(in, IP_V6, out))
+        !packet_read_addresses(in, IP_V6, &out->source, &out->destination))
         return false;
     /* Headers that run past the copy leave a packet of some other protocol. */
     while ((*protocol == IPPROTO_HOPOPTS || *protocol == IPPROTO_ROUTING ||

@@ -1,7 +1,5 @@
 #include "nft/segment.h"
 
-#include "base/cursor.h"
-
 #define IPV4_HEADER_SIZE 20
 #define IPV6_HEADER_SIZE 40
 #define TCP_HEADER_SIZE 20
@@ -11,15 +9,16 @@
 #define OPTION_ACCURATE_ECN_0 172
 #define OPTION_ACCURATE_ECN_1 174
 
-static bool read_addresses(struct cursor *in, enum ip_family family, struct segment *out)
+bool packet_read_addresses(struct cursor *in, enum ip_family family, struct endpoint *source,
+                           struct endpoint *destination)
 {
     size_t size = family == IP_V4 ? 4 : 16;
-    struct span source, destination;
+    struct span first, second;
 
-    if (!cursor_take(in, size, &source) || !cursor_take(in, size, &destination))
+    if (!cursor_take(in, size, &first) || !cursor_take(in, size, &second))
         return false;
-    out->source.ip = ip_from_bytes(family, source.data);
-    out->destination.ip = ip_from_bytes(family, destination.data);
+    source->ip = ip_from_bytes(family, first.data);
+    destination->ip = ip_from_bytes(family, second.data);
     return true;
 }
 
@@ -39,7 +38,8 @@ static bool read_ipv4(struct cursor *in, uint8_t first, size_t size, struct segm
     return header >= IPV4_HEADER_SIZE && cursor_skip(in, 1) && cursor_u16(in, &length) &&
            is_length(length, size) && cursor_skip(in, 2) && cursor_u16(in, &fragment) &&
            !(fragment & FRAGMENT_BITS) && cursor_u8(in, &out->hops) && cursor_u8(in, &protocol) &&
-           protocol == IPPROTO_TCP && cursor_skip(in, 2) && read_addresses(in, IP_V4, out) &&
+           protocol == IPPROTO_TCP && cursor_skip(in, 2) &&
+           packet_read_addresses(in, IP_V4, &out->source, &out->destination) &&
            cursor_skip(in, header - IPV4_HEADER_SIZE);
 }
 
@@ -50,7 +50,8 @@ static bool read_ipv6(struct cursor *in, size_t size, struct segment *out)
 
     out->plain = true;
     return cursor_skip(in, 3) && cursor_u16(in, &length) && cursor_u8(in, &protocol) &&
-           protocol == IPPROTO_TCP && cursor_u8(in, &out->hops) && read_addresses(in, IP_V6, out) &&
+           protocol == IPPROTO_TCP && cursor_u8(in, &out->hops) &&
+           packet_read_addresses(in, IP_V6, &out->source, &out->destination) &&
            is_length(length, size - IPV6_HEADER_SIZE);
 }
 

@@ -3,6 +3,7 @@
 
 #include <netinet/tcp.h>
 
+#include "base/cursor.h"
 #include "base/ip.h"
 #include "base/writer.h"
 
@@ -33,6 +34,10 @@ void segment_write(const struct segment *segment, struct writer *out);
 
 /* Sets the TCP checksum of a whole packet that segment_parse() has read as `segment`. */
 void segment_seal(uint8_t *packet, size_t size, const struct segment *segment);
+
+/* Consumes the two addresses of an IP header. */
+MUST_USE bool packet_read_addresses(struct cursor *in, enum ip_family family,
+                                    struct endpoint *source, struct endpoint *destination);
 
 /* The Internet checksum, with `sum` added in. */
 uint16_t internet_checksum(struct span bytes, uint32_t sum);

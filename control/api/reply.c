@@ -3,43 +3,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/api/server.h"
-
-static const char *phrase_of(unsigned status)
-{
-    static const struct {
-        unsigned status;
-        const char *phrase;
-    } phrases[] = {
-        {200, "OK"},
-        {201, "Created"},
-        {204, "No Content"},
-        {302, "Found"},
-        {400, "Bad Request"},
-        {401, "Unauthorized"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {408, "Request Timeout"},
-        {409, "Conflict"},
-        {412, "Precondition Failed"},
-        {413, "Content Too Large"},
-        {417, "Expectation Failed"},
-        {429, "Too Many Requests"},
-        {431, "Request Header Fields Too Large"},
-    };
-
-    for (size_t i = 0; i < ARRAY_LEN(phrases); i++)
-        if (phrases[i].status == status)
-            return phrases[i].phrase;
-    return "Internal Server Error";
-}
+#include "http/head.h"
 
 void reply_send(struct request *request, unsigned status)
 {
     if (request->api->paused)
         (void)!reply_header(request, "Connection", "close");
     request->api->answers[status]++;
-    evhttp_send_reply(request->http, (int)status, phrase_of(status), NULL);
+    evhttp_send_reply(request->http, (int)status, http_reason_phrase(status), NULL);
 }
 
 bool reply_header(struct request *request, const char *name, const char *value)
@@ -120,7 +91,8 @@ static json_t *problem_of(struct request *request, const struct error *err)
     if (request->for_e2b)
         return json_pack("{s:i, s:s}", "code", (int)request->status, "message", detail);
     return json_pack("{s:s, s:s, s:i, s:s}", "type", "about:blank", "title",
-                     phrase_of(request->status), "status", (int)request->status, "detail", detail);
+                     http_reason_phrase(request->status), "status", (int)request->status, "detail",
+                     detail);
 }
 
 void reply_problem(struct request *request, const struct error *err)
@@ -149,7 +121,7 @@ bool write_problem(struct request *request, const struct error *err, bool head_o
                                "Content-Type: %s\r\n"
                                "Content-Length: %zu\r\n"
                                "Connection: close\r\n",
-                               status, phrase_of(status), problem_type(request),
+                               status, http_reason_phrase(status), problem_type(request),
                                strlen(line) + 1) > 0 &&
            (status != 401 || evbuffer_add_printf(out, "WWW-Authenticate: Bearer\r\n") > 0) &&
            (status != 405 || evbuffer_add_printf(out, "Allow: %s\r\n", request->allow) > 0) &&

@@ -3,33 +3,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "http/head.h"
 #include "policy/desk.h"
 #include "sandbox/registry.h"
-
-static const char *phrase_of(unsigned status)
-{
-    static const struct {
-        unsigned status;
-        const char *phrase;
-    } phrases[] = {
-        {200, "OK"},
-        {201, "Created"},
-        {202, "Accepted"},
-        {400, "Bad Request"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {410, "Gone"},
-        {413, "Content Too Large"},
-        {421, "Misdirected Request"},
-        {429, "Too Many Requests"},
-    };
-
-    for (size_t i = 0; i < ARRAY_LEN(phrases); i++)
-        if (phrases[i].status == status)
-            return phrases[i].phrase;
-    return "Internal Server Error";
-}
 
 const char *page_word(const json_t *object, const char *key)
 {
@@ -68,7 +44,7 @@ struct page page_problem(unsigned status, const char *message)
 
     text_escape(span_str(message), detail, sizeof(detail));
     page.document = json_pack("{s:s, s:s, s:i, s:s}", "type", "about:blank", "title",
-                              phrase_of(status), "status", (int)status, "detail", detail);
+                              http_reason_phrase(status), "status", (int)status, "detail", detail);
     if (status == 429)
         snprintf(page.header, sizeof(page.header), "Retry-After: 5\r\n");
     return page;
@@ -166,7 +142,7 @@ bool page_send(struct page page, bool as_json, bool head_only, struct evbuffer *
                                   "frame-ancestors 'none'\r\n"
                                   "Connection: close\r\n"
                                   "\r\n",
-                                  page.status, phrase_of(page.status),
+                                  page.status, http_reason_phrase(page.status),
                                   as_json ? json_type : "text/plain; charset=utf-8",
                                   evbuffer_get_length(body), page.header) > 0 &&
               (head_only || evbuffer_add_buffer(out, body) == 0);
