@@ -35,13 +35,14 @@ static bool enable(int fd, int level, int option)
     return setsockopt(fd, level, option, &on, sizeof(on)) == 0;
 }
 
-/* Accepted connections inherit their options from the listener. */
+/* Accepted connections inherit their options from the listener. Without SO_REUSEADDR, those that
+ * linger would keep a daemon of another user off the port. */
 static bool configure(int fd, bool v6, bool tcp)
 {
     if (!tcp)
         netlink_grow_buffer(fd, SO_RCVBUF, DATAGRAM_BUFFER);
     return enable(fd, SOL_SOCKET, SO_REUSEPORT) && (!v6 || enable(fd, IPPROTO_IPV6, IPV6_V6ONLY)) &&
-           (tcp ? socket_tune(fd)
+           (tcp ? enable(fd, SOL_SOCKET, SO_REUSEADDR) && socket_tune(fd)
                 : enable(fd, v6 ? IPPROTO_IPV6 : IPPROTO_IP, v6 ? IPV6_RECVPKTINFO : IP_PKTINFO));
 }
 
