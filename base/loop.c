@@ -169,8 +169,9 @@ bool loop_watch_signals(struct loop *loop, struct signal_watch *watch, const int
 
 void signal_watch_end(struct signal_watch *watch)
 {
-    AUTO_CLOSE int fd = watch->event ? event_get_fd(watch->event) : -1;
+    int fd = watch->event ? event_get_fd(watch->event) : -1;
 
     event_release(watch->event);
+    close_fd(&fd);
     watch->event = NULL;
 }
