@@ -135,9 +135,9 @@ def test_the_most_pins_fit_even_if_each_opens_udp(lab, daemon, guest, cleanup):
     daemon.attach(guest, "example.net:5001/udp", pins=pins)
     exported = daemon.call("GET", AGENT + "/export")["pins"]
     assert sorted(map(str, exported)) == sorted(map(str, pins))
-    assert guest.resolve("example.net", "AAAA") == [RAW.v6]
     guest.socket(RAW.v4, socket.SOCK_DGRAM).sendto(b"datagram", (RAW.v4, 5001))
     assert sink.recv(100) == b"datagram"
+    assert guest.resolve("example.net", "AAAA") == [RAW.v6]  # Some that are unused make room.
 
 
 def test_options_override_the_file(lab, daemon, guest, new_guest):

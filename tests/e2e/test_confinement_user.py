@@ -24,7 +24,7 @@ def test_root_trusts_an_abstract_socket_of_the_user_weir(lab, binary, serve):
     daemon.binary = binary
     wait_for(lambda: "enforcing for" in daemon.stderr, "the daemon")
     assert trusted() == [not REAL_ROOT] * 2  # Otherwise the lab has only one user.
-    lab.host.cover("/etc/passwd", lab.write("passwd", f"weir:*:{UID}:{UID}::/:/bin/false\n"))
+    lab.host.cover("/etc/passwd", lab.write("users", f"weir:*:{UID}:{UID}::/:/bin/false\n"))
     try:
         assert trusted() == [True] * 2
     finally:
