@@ -19,6 +19,11 @@ SERVER_HELLO = bytes.fromhex("160303002c" "02000028" "0303" + "11" * 32 + "00" "
 PATHS = ["proxied", "fast", "forwarded", "udp"]
 
 
+@pytest.fixture
+def daemon(serve):
+    return serve("--fast-path", "on")  # The tests choose their paths themselves.
+
+
 def limit(daemon, guest, allow=EVERY_PATH, **limits):
     daemon.attach(guest, policy={"allow": allow, "limits": limits})
 

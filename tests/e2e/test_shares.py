@@ -162,7 +162,9 @@ def test_events_are_limited_and_the_rest_counted(serve, pair):
     assert len(daemon.events(kind="dns", sandbox="quiet")) == 3
 
 
-def test_a_flood_fills_only_the_short_queues_of_the_fast_path(lab, daemon, pair, listen):
+def test_a_flood_fills_only_the_short_queues_of_the_fast_path(lab, serve, pair, listen):
+    daemon = serve("--fast-path", "on")
+
     def queued(number):
         table = lab.host.configure("cat /proc/net/netfilter/nfnetlink_queue").splitlines()
         return {int(line.split()[0]): int(line.split()[2]) for line in table}[number]
